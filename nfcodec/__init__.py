@@ -1,0 +1,72 @@
+"""A neural codec for elevation models and other rasters.
+
+Names load on first use, so that reading a header imports neither numba nor rasterio, and decoding never
+imports torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from nfcodec.errors import FormatError, NfzError, OptionError, TargetError
+
+if TYPE_CHECKING:
+    from nfcodec.encoding.api import compress, encode
+    from nfcodec.integrations.batch import compress_many
+    from nfcodec.integrations.rasterio_opener import opener
+    from nfcodec.rasters.export import decompress
+    from nfcodec.reading.arrays import decode
+    from nfcodec.reading.reader import Reader, open
+    from nfcodec.reports.comparison import compare
+    from nfcodec.reports.info import Report, info
+    from nfcodec.reports.ladder import sweep
+    from nfcodec.reports.rounding import sensitivity
+    from nfcodec.reports.verification import verify
+
+__version__ = "1.0.0"
+__all__ = [
+    "FormatError",
+    "NfzError",
+    "OptionError",
+    "Reader",
+    "Report",
+    "TargetError",
+    "compare",
+    "compress",
+    "compress_many",
+    "decode",
+    "decompress",
+    "encode",
+    "info",
+    "open",
+    "opener",
+    "sensitivity",
+    "sweep",
+    "verify",
+]
+_HOMES = {
+    "Reader": "reading.reader",
+    "Report": "reports.info",
+    "compare": "reports.comparison",
+    "compress": "encoding.api",
+    "compress_many": "integrations.batch",
+    "decode": "reading.arrays",
+    "decompress": "rasters.export",
+    "encode": "encoding.api",
+    "info": "reports.info",
+    "open": "reading.reader",
+    "opener": "integrations.rasterio_opener",
+    "sensitivity": "reports.rounding",
+    "sweep": "reports.ladder",
+    "verify": "reports.verification",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'nfcodec' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"nfcodec.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

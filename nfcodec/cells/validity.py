@@ -1,0 +1,72 @@
+"""Which cells are nodata, as GDAL sees it, and how to stay clear of that."""
+
+import numpy as np
+
+Nodata = int | float | None
+# GDAL takes a float of either width for nodata within twice this, relative to their sum.
+EPSILON = float(np.finfo(np.float32).eps)
+
+
+def fits(nodata: Nodata, dtype: np.dtype) -> bool:
+    if nodata is None:
+        return False
+    if dtype.kind in "fc":
+        return not np.isfinite(float(nodata)) or abs(nodata) <= float(np.finfo(dtype).max) * (1 + EPSILON / 4)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return low <= nodata <= high and nodata == int(nodata)
+
+
+def is_nodata(cells: np.ndarray, nodata: Nodata) -> np.ndarray:
+    if nodata is None or not fits(nodata, cells.dtype):
+        return np.zeros(cells.shape, bool)
+    if cells.dtype.kind not in "fc":
+        return cells == int(nodata)
+    cells = cells.real
+    if nodata != nodata:
+        return np.isnan(cells)
+    value = cells.dtype.type(nodata)
+    with np.errstate(all="ignore"):
+        return (cells == value) | (np.abs(cells - value) < np.abs(cells + value) * EPSILON * 2)
+
+
+def valid_cells(cells: np.ndarray, nodata: Nodata, mask: np.ndarray | None) -> np.ndarray:
+    """What GDAL's mask says: a mask band overrules nodata."""
+    return ~is_nodata(cells, nodata) if mask is None else mask != 0
+
+
+def numeric_cells(cells: np.ndarray, nodata: Nodata) -> np.ndarray:
+    """Cells that are finite and not nodata."""
+    numeric = ~is_nodata(cells, nodata)
+    return numeric & np.isfinite(cells) if cells.dtype.kind in "fc" else numeric
+
+
+def usable_cells(cells: np.ndarray, nodata: Nodata, mask: np.ndarray | None) -> np.ndarray:
+    """Cells that may enter a computed value."""
+    numeric = numeric_cells(cells, nodata)
+    return numeric if mask is None else numeric & (mask != 0)
+
+
+def cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Rounds half to even and saturates. NaN becomes the lowest integer on every CPU."""
+    with np.errstate(all="ignore"):
+        if dtype.kind not in "iu" or values.dtype.kind == "b":
+            return values.astype(dtype, copy=False)
+        limits = np.iinfo(dtype)
+        if values.dtype.kind in "iu":
+            own = np.iinfo(values.dtype)
+            return values.clip(max(limits.min, own.min), min(limits.max, own.max)).astype(dtype)
+        highest = np.nextafter(float(limits.max + 1), 0) if dtype.itemsize == 8 else limits.max
+        return np.fmin(np.fmax(np.rint(values.real, dtype=np.float64), limits.min), highest).astype(dtype)
+
+
+def keep_clear(cells: np.ndarray, exact: np.ndarray, valid: np.ndarray, nodata: Nodata) -> None:
+    """Move valid cells that would read as nodata just far enough, to the side of their `exact` value."""
+    colliding = is_nodata(cells, nodata) & valid
+    if nodata is None or not np.isfinite(float(nodata)) or not colliding.any():
+        return
+    limits = np.finfo(cells.dtype) if cells.dtype.kind in "fc" else np.iinfo(cells.dtype)
+    gap = max(abs(nodata) * EPSILON * 6, 1e-30) if cells.dtype.kind in "fc" else 1
+    nodata = nodata if cells.dtype.kind in "fc" else int(nodata)
+    above = nodata + gap if nodata + gap <= float(limits.max) else nodata - gap
+    below = nodata - gap if nodata - gap >= float(limits.min) else above
+    cells.real[colliding] = np.array([below, above], cells.real.dtype)[(exact.real[colliding] >= nodata).astype(int)]

@@ -1,0 +1,1 @@
+"""What every numba kernel stands on: the compiler settings and a SIMD value type."""

@@ -1,0 +1,59 @@
+"""The one way in which kernels are compiled."""
+
+import logging
+import re
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import event
+
+# No fastmath: the format fixes every rounding. Kernels never allocate, and without numba's runtime they
+# pass arrays to each other with no atomic reference counts.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_ROOT = Path(__file__).parents[2]
+
+
+@cache
+def _fingerprint(module: str) -> int:
+    """A checksum of a module and of all of ours that it imports. numba itself watches one file only."""
+    source = _ROOT.joinpath(*module.split(".")).with_suffix(".py").read_bytes()
+    imported = re.findall(rb"^from (nfcodec\.\w+\.\w+) import", source, re.MULTILINE)
+    return zlib.crc32(source + repr([_fingerprint(name.decode()) for name in imported]).encode())
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that Python calls, and keep the result on disk."""
+    checked = "_checked" if numba.config.BOUNDSCHECK else ""
+    function.__qualname__ += f"_{_fingerprint(function.__module__):08x}{checked}"
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # No folder is writable.
+        return numba.njit(**_OPTIONS)(function)
+
+
+def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A subroutine of a hot loop."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+class _CompileNotice(event.Listener):
+    """Logs the reason for a slow first run."""
+
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("nfcodec."):
+            logging.getLogger("nfcodec").info("Compiling kernels for this CPU; later runs reuse them.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,140 @@
+"""The layout of a .nfz: a preamble, checksummed sections, then one checksummed chunk for each tile and group."""
+
+import struct
+import zlib
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from nfcodec.container.frames import deflate, inflate
+from nfcodec.container.header import Field, Header, Raster
+from nfcodec.container.origins import Location, open_origin
+from nfcodec.container.tiling import Tiling
+from nfcodec.container.wire import Cursor, block, read_varints, varint
+from nfcodec.errors import FormatError, NfzError
+
+MAGIC, VERSION = b"\x89NFZ", 1
+PREAMBLE = struct.Struct("<4sBII")  # Magic, version, the sections' length and their CRC.
+HEADER, NETWORK, FREQUENCIES, INDEX = 1, 2, 3, 4
+SKIPPABLE = 0x80
+CRC_BYTES = 4
+MOST_HEADER_BYTES = 2**24  # Of JSON: room for 65,535 bands with tags.
+MOST_SECTION_BYTES = 2**27
+MOST_SECTIONS = 256
+MOST_CHUNKS = 2**24  # Four million million cells.
+MOST_CHUNK_BYTES = 2**26  # Twice the raw size of the largest tile.
+FIRST_READ = 8192  # Holds the front of most files, which saves a request.
+
+
+@cache
+def _dictionary() -> bytes:
+    return Path(__file__).with_name("dictionary.txt").read_bytes()
+
+
+def seal_chunk(number: int, payload: bytes) -> bytes:
+    """The checksum starts from the chunk's number, so that a chunk in the wrong place fails too."""
+    return payload + zlib.crc32(payload, number).to_bytes(CRC_BYTES, "little")
+
+
+def header_text(header: Header | Raster) -> bytes:
+    text = msgspec.json.encode(header)
+    if len(text) > MOST_HEADER_BYTES:
+        raise NfzError(f"the metadata takes {len(text)} bytes; the limit is {MOST_HEADER_BYTES}")
+    return text
+
+
+def pack_sections(sections: Sequence[tuple[int, bytes]]) -> bytes:
+    body = b"".join(bytes([kind]) + block(data) for kind, data in sections)
+    return PREAMBLE.pack(MAGIC, VERSION, len(body), zlib.crc32(body)) + body
+
+
+def pack_front(header: Header, networks: Sequence[bytes], frequencies: bytes, lengths: Sequence[int]) -> bytes:
+    """Everything before the first chunk."""
+    sections = [(HEADER, deflate(header_text(header), 12, _dictionary())), *((NETWORK, data) for data in networks)]
+    sections += [(FREQUENCIES, frequencies)] if frequencies else []
+    return pack_sections([*sections, (INDEX, b"".join(map(varint, lengths)))])
+
+
+def _split_sections(body: bytes) -> dict[int, list[bytes]]:
+    cursor = Cursor(body)
+    sections: dict[int, list[bytes]] = {kind: [] for kind in (HEADER, NETWORK, FREQUENCIES, INDEX)}
+    for _ in range(MOST_SECTIONS):
+        if not cursor.remaining:
+            break
+        kind, data = cursor.byte(), cursor.block()
+        if kind in sections:
+            sections[kind].append(data)
+        elif not kind & SKIPPABLE:
+            raise FormatError(f"it needs section type {kind}, which is unknown here; upgrade nfcodec")
+    if cursor.remaining or len(sections[HEADER]) != 1 or len(sections[INDEX]) != 1:
+        raise FormatError("its sections are not those of a .nfz")
+    return sections
+
+
+class Container:
+    """An open .nfz whose front has been checked."""
+
+    def __init__(self, location: Location) -> None:
+        self.origin = open_origin(location)
+        self.name = self.origin.name
+        try:
+            self._parse(self._read_sections())
+        except FormatError as error:
+            self.close()
+            raise FormatError(f"cannot read {self.name}: {error}") from None
+
+    def _read_sections(self) -> bytes:
+        start = self.origin.read(0, FIRST_READ)
+        if not start.startswith(MAGIC):
+            raise FormatError("it is not a .nfz file")
+        _, version, length, checksum = PREAMBLE.unpack(Cursor(start).take(PREAMBLE.size))
+        if version != VERSION:
+            raise FormatError(f"it has format version {version}, and this nfcodec reads {VERSION}; upgrade nfcodec")
+        if length > MOST_SECTION_BYTES:
+            raise FormatError(f"its header claims {length} bytes; the limit is {MOST_SECTION_BYTES}")
+        end = PREAMBLE.size + length
+        if end > len(start) == FIRST_READ:
+            start += self.origin.read(FIRST_READ, end - FIRST_READ)
+        if len(start) < end:
+            raise FormatError("it is cut short")
+        if zlib.crc32(body := start[PREAMBLE.size : end]) != checksum:
+            raise FormatError("its header is damaged")
+        return body
+
+    def _parse(self, body: bytes) -> None:
+        sections = _split_sections(body)
+        text = inflate(sections[HEADER][0], MOST_HEADER_BYTES, _dictionary())
+        try:
+            self.header = header = msgspec.json.decode(text, type=Header)
+            header.check()
+        except (ValueError, RecursionError) as error:
+            raise FormatError(f"its header is not valid: {error}") from None
+        self.tiling = Tiling(header)
+        self.networks, self.frequencies = sections[NETWORK], b"".join(sections[FREQUENCIES])
+        waves = header.model.frequencies * len(header.model.coordinates) if isinstance(header.model, Field) else 0
+        if len(self.networks) != len(header.networks) or len(self.frequencies) != 2 * waves:
+            raise FormatError("its weights do not match its header")
+        if self.tiling.chunks > MOST_CHUNKS:
+            raise FormatError(f"its header claims {self.tiling.chunks} chunks; the limit is {MOST_CHUNKS}")
+        lengths = read_varints(sections[INDEX][0], self.tiling.chunks)
+        if lengths.min() < CRC_BYTES or lengths.max() > MOST_CHUNK_BYTES:
+            raise FormatError("its index gives a chunk an impossible length")
+        self._offsets = np.concatenate([[0], np.cumsum(lengths)]) + PREAMBLE.size + len(body)
+        self.size, self.chunk_bytes = int(self._offsets[-1]), int(lengths.sum())
+        if (actual := self.origin.size()) is not None and actual < self.size:
+            raise FormatError(f"it is cut short: {actual} of {self.size} bytes")
+
+    def chunk(self, number: int) -> bytes:
+        start, stop = self._offsets[number : number + 2].tolist()
+        data = self.origin.read(start, stop - start)
+        if len(data) < stop - start:
+            raise FormatError("it is cut short")
+        if seal_chunk(number, payload := data[:-CRC_BYTES]) != data:
+            raise FormatError("its checksum is wrong")
+        return payload
+
+    def close(self) -> None:
+        self.origin.close()

@@ -1,0 +1,231 @@
+"""The header's fields and limits. It is stored as JSON, without the fields that have their default."""
+
+import math
+from functools import cached_property
+from itertools import pairwise
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from nfcodec.network.description import Activation, WeightFormat
+
+MOST_SIDE = 2**31 - 1  # GDAL's own limit.
+MOST_BANDS = 65535  # GeoTIFF's own limit.
+MOST_TILE_SIDE, MOST_TILE_CELLS = 16384, 2**20  # These bound a decoder thread's memory.
+MOST_GROUP_PLANES = 4
+MOST_LAYERS, MOST_LAYER_WIDTH, MOST_FREQUENCIES = 16, 2048, 1024
+MOST_NETWORKS = 16
+MOST_WEIGHTS = 2**23  # In all networks together: a hundred times the largest preset.
+
+CellType = Literal[
+    "bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64",
+    "float16", "float32", "float64", "complex64", "complex128",
+]  # fmt: skip
+Count = Annotated[int, Meta(ge=0, le=2**62)]
+Side = Annotated[int, Meta(ge=1, le=MOST_SIDE)]
+TileSide = Annotated[int, Meta(ge=1, le=MOST_TILE_SIDE)]
+Channel = Annotated[int, Meta(ge=0, le=255)]
+Number = Annotated[str, Meta(pattern=r"^(-?\d{1,20}(\.\d{1,30})?(e[-+]\d{1,3})?|nan|-?inf)$")]
+Tags = dict[str, dict[str, str]]  # By namespace; "" is the default one.
+
+
+def brief(number: float, digits: int = 6) -> float:
+    """A measurement with few digits, which saves header bytes, and finite, as JSON needs."""
+    return float(f"{min(number, 1e308):.{digits}g}")
+
+
+def require(condition: object, message: str) -> None:
+    """msgspec reports a ValueError together with the field's path."""
+    if not condition:
+        raise ValueError(message)
+
+
+class Record(Struct, omit_defaults=True):
+    pass
+
+
+class Band(Record):
+    nodata: Number | None = None  # Text, because JSON has no NaN and loses 64-bit integers.
+    mask: Count | None = None  # The plane that is zero where this band is invalid.
+    color: str = "undefined"
+    description: str | None = None
+    unit: str | None = None
+    scale: float = 1.0
+    offset: float = 0.0
+    palette: list[tuple[Channel, Channel, Channel, Channel]] = []
+    tags: Tags = {}
+
+    @property
+    def nodata_value(self) -> int | float | None:
+        if self.nodata is None:
+            return None
+        return int(self.nodata) if self.nodata.lstrip("-").isdigit() else float(self.nodata)
+
+    @property
+    def discrete(self) -> bool:
+        """Whether values between two of its values mean nothing."""
+        return bool(self.palette) or self.color in ("palette", "alpha")
+
+
+class ControlPoint(Record):
+    row: float
+    col: float
+    x: float
+    y: float
+    z: float = 0.0
+    id: str = ""
+    info: str = ""
+
+
+class Raster(Record, dict=True):
+    """What was compressed, apart from its cells."""
+
+    width: Side
+    height: Side
+    dtype: CellType
+    bands: Annotated[list[Band], Meta(min_length=1, max_length=MOST_BANDS)]
+    dimensions: Literal[1, 2, 3] = 2  # Of the array that `decode` returns.
+    wrap: Count = 0  # The east-west period in cells.
+    crs: str | None = None
+    transform: tuple[float, float, float, float, float, float] | None = None
+    gcps: list[ControlPoint] = []
+    gcp_crs: str | None = None
+    tags: Tags = {}
+
+    def __post_init__(self) -> None:
+        require(self.wrap <= self.width, "wrap is larger than the width")
+        require(self.dimensions == 3 or len(self.bands) == 1, "several bands need three dimensions")
+        require(self.dimensions > 1 or self.height == 1, "one dimension needs a height of 1")
+
+    @property
+    def parts(self) -> int:
+        """Planes for each band."""
+        return 2 if self.dtype.startswith("complex") else 1
+
+    @property
+    def bit_coded(self) -> bool:
+        """Whether the planes hold only the cells' bits, so that they must come back exactly."""
+        return self.dtype in ("bool", "float16")
+
+    @property
+    def data_planes(self) -> int:
+        return len(self.bands) * self.parts
+
+    @cached_property
+    def planes(self) -> int:
+        return max(self.data_planes, *((band.mask or 0) + 1 for band in self.bands))
+
+    @property
+    def cells(self) -> int:
+        return self.width * self.height * len(self.bands)
+
+    @property
+    def raw_bytes(self) -> int:
+        return self.cells * np.dtype(self.dtype).itemsize
+
+    def is_exact(self, plane: int) -> bool:
+        """Whether the plane stays lossless whatever the target."""
+        return plane >= self.data_planes or self.bit_coded or self.bands[plane // self.parts].discrete
+
+    def plane_type(self, plane: int) -> np.dtype:
+        """Masks and bool are bytes, float16 is its bits, and complex is two floats."""
+        stand_ins = {"bool": "uint8", "float16": "uint16", "complex64": "float32", "complex128": "float64"}
+        return np.dtype(stand_ins.get(self.dtype, self.dtype) if plane < self.data_planes else "uint8")
+
+
+class Architecture(Record):
+    activation: Activation
+    weights: WeightFormat
+    sizes: Annotated[list[Annotated[int, Meta(ge=1, le=MOST_LAYER_WIDTH)]], Meta(min_length=2, max_length=MOST_LAYERS + 2)]
+
+    @property
+    def parameters(self) -> int:
+        """The layers' weights and biases."""
+        return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.sizes))
+
+
+class Plane(Record):
+    network: Count | None = None
+    guides: Literal[0, 1, 2] = 0  # How many of the planes just before it the network sees.
+    range: tuple[float, float] | None = None  # Of its usable cells.
+    holes: bool = False  # Whether any cell is not usable.
+
+
+class Group(Record):
+    """Planes that share a chunk in each tile."""
+
+    planes: Annotated[list[Plane], Meta(min_length=1, max_length=MOST_GROUP_PLANES)]
+    seam_step: Annotated[float, Meta(ge=0)] = 0.0
+
+    def __post_init__(self) -> None:
+        require(all(plane.guides <= at for at, plane in enumerate(self.planes)), "a guide is outside its group")
+
+
+class Multiscale(Record, tag="multiscale", tag_field="kind"):
+    # Each pass's bin width over the last pass's, from the last pass back. The final entry repeats.
+    narrowing: Annotated[tuple[Annotated[float, Meta(ge=2**-8, le=1)], ...], Meta(min_length=1, max_length=32)] = (1.0,)
+    pull: Annotated[float, Meta(ge=0, le=0.5)] = 0.0
+    output_contexts: bool = False
+
+
+class Field(Record, tag="field", tag_field="kind"):
+    coordinates: Literal["x", "xy", "xyz"]
+    # The coordinate of the first edge and of one cell's extent. For xyz: longitude and latitude, in turns.
+    columns: tuple[float, float]
+    rows: tuple[float, float]
+    offsets: list[float]
+    scales: list[float]
+    frequencies: Annotated[int, Meta(ge=0, le=MOST_FREQUENCIES)] = 0
+
+
+class Rounding(Record):
+    """What plain rounding of the trained weights to one format does, estimated from a sample."""
+
+    weight_bytes: Count
+    extra_bytes: int | None = None  # Multiscale: the growth of the corrections.
+    drift_mean: float | None = None  # Fields: the move of the output.
+    drift_max: float | None = None
+
+
+class Notes(Record):
+    """What the encoder was asked for and what it measured. Decoding needs none of it."""
+
+    preset: str = "multiscale"
+    bound: float | None = None
+    variable: str | None = None
+    declared_nodata: bool = False
+    lossless: bool = False
+    rmse: float = 0.0
+    max_error: float = 0.0
+    weighted_rmse: float | None = None
+    between_rmse: float | None = None
+    advice: str | None = None
+    rounding: dict[str, Rounding] = {}
+
+
+class Header(Record):
+    raster: Raster
+    groups: list[Group]
+    model: Multiscale | Field
+    notes: Notes
+    tile: tuple[TileSide, TileSide] = (512, 512)
+    networks: Annotated[list[Architecture], Meta(max_length=MOST_NETWORKS)] = []
+
+    def check(self) -> None:
+        """The rules that span its parts."""
+        raster, planes = self.raster, self.planes
+        require(math.prod(self.tile) <= MOST_TILE_CELLS, f"a tile has more than {MOST_TILE_CELLS} cells")
+        require(len(planes) == raster.planes, "the groups do not hold the bands' planes")
+        require(all((plane.network or 0) < len(self.networks) for plane in planes if plane.network is not None), "a network is missing")
+        require(sum(net.parameters for net in self.networks) <= MOST_WEIGHTS, f"more than {MOST_WEIGHTS} weights")
+        if isinstance(field := self.model, Field):
+            inputs = 2 * field.frequencies or len(field.coordinates)
+            ends = [(net.sizes[0], net.sizes[-1]) for net in self.networks]
+            require(ends == [(inputs, raster.data_planes)], "the network does not fit the field")
+            require(len(field.offsets) == len(field.scales) == raster.data_planes, "a band has no scale")
+            require(not any(group.seam_step for group in self.groups), "a field has seams")
+
+    @property
+    def planes(self) -> list[Plane]:
+        return [plane for group in self.groups for plane in group.planes]

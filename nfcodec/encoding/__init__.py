@@ -1,0 +1,1 @@
+"""The encoder: from a source and a target to a checked file."""

@@ -1,0 +1,45 @@
+"""Chooses the values that coarse cells aim for.
+
+Detail that the finer passes will leave uncoded would alias into the coarse cells, and then mislead every
+prediction made from them. Like a wavelet's update step, this takes it out.
+"""
+
+import numpy as np
+
+from nfcodec.compiled.jit import kernel
+from nfcodec.multiscale.features import CLOSE, NEARBY, STEPS
+
+LEVELS = 6
+
+
+@kernel
+def _lift(aims: np.ndarray, details: np.ndarray, columns: int, widths: np.ndarray) -> None:
+    rows = len(aims) // columns
+    for number in range(2 * LEVELS):
+        spacing, kind, half = 1 << (number // 2), number % 2, widths[min(number, len(widths) - 1)] / 2
+        for updating in range(2):
+            for row in range(spacing, rows - spacing, spacing * (1 + kind)):
+                first = spacing if kind or row // spacing % 2 == 0 else 2 * spacing
+                for column in range(first, columns - spacing, 2 * spacing):
+                    at, nearest, knights = row * columns + column, 0.0, 0.0
+                    for neighbour in range(4):
+                        other = np.uint64(at + (STEPS[kind, neighbour, 0] * columns + STEPS[kind, neighbour, 1]) * spacing)
+                        if updating:
+                            aims[other] += details[at] / 8
+                        nearest += aims[other]
+                    if updating:
+                        continue
+                    detail = aims[at] - nearest / 4
+                    if min(row, column, rows - 1 - row, columns - 1 - column) >= 3 * spacing:
+                        for neighbour in range(CLOSE, NEARBY):
+                            knights += aims[np.uint64(at + (STEPS[kind, neighbour, 0] * columns + STEPS[kind, neighbour, 1]) * spacing)]
+                        detail -= nearest / 16 - knights / 32
+                    # Larger detail gets coded, so it fades out here; so does NaN, from a hole.
+                    size = min(abs(detail), 2 * half - abs(detail))
+                    details[at] = np.copysign(size, detail) if abs(detail) < 2 * half else 0.0
+
+
+def choose_aims(source: np.ndarray, holes: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    aims = np.where(holes, np.nan, source)
+    _lift(aims.ravel(), np.empty(aims.size, np.float32), aims.shape[1], widths)
+    return aims

@@ -1,0 +1,59 @@
+"""`compress` and `encode`."""
+
+import io
+import os
+from pathlib import Path
+from typing import Any, Unpack
+
+from numpy.typing import ArrayLike
+
+from nfcodec.container.file import header_text
+from nfcodec.encoding.draft import Context, Draft
+from nfcodec.encoding.multiscale_file import encode_multiscale
+from nfcodec.encoding.settings import Options, check_options
+from nfcodec.errors import OptionError
+from nfcodec.parallel import Progress, no_progress
+from nfcodec.rasters.dataset_source import open_source
+from nfcodec.rasters.source import ArraySource
+from nfcodec.reports.info import Report, info
+from nfcodec.staging import default_output, staged
+
+
+def _draft(context: Context) -> Draft:
+    header_text(context.source.raster)  # Refuses too much metadata before any work.
+    if context.settings.is_field:
+        from nfcodec.encoding.field_file import encode_field
+
+        return encode_field(context)
+    return encode_multiscale(context)
+
+
+def compress(
+    src: str | os.PathLike[str] | Any,
+    dst: str | os.PathLike[str] | None = None,
+    *,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+    **options: Unpack[Options],
+) -> Report:
+    """Compress a raster, given as a path or an open rasterio dataset, into a .nfz file.
+
+    With no target the result is lossless. `dst` defaults to `src` with the suffix .nfz, and gets its name only
+    after it has been decoded and checked. `progress` is called with a stage, the work done and the work in all.
+    """
+    settings = check_options(options)
+    with open_source(src, settings.variable, settings.nodata) as source:
+        output = default_output(source.name, ".nfz") if dst is None else Path(dst)
+        with staged(output, source.files, overwrite) as path, path.open("w+b") as file:
+            _draft(Context(source, settings, progress, path.parent)).write(file)
+    return info(output)
+
+
+def encode(array: ArrayLike, *, progress: Progress = no_progress, **options: Unpack[Options]) -> bytes:
+    """The bytes of a .nfz for an array: 1-D, 2-D, or bands first. A masked array keeps its mask."""
+    settings = check_options(options)
+    if settings.variable is not None:
+        raise OptionError("an array has no variables")
+    file = io.BytesIO()
+    _draft(Context(ArraySource(array, settings.nodata), settings, progress)).write(file)
+    return file.getvalue()

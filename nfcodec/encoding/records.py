@@ -1,0 +1,138 @@
+"""Encodes one plane of one tile into its record."""
+
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from nfcodec.cells.patches import pack_patches
+from nfcodec.cells.zones import CODED, HOLE, Zones
+from nfcodec.container.frames import pack_values
+from nfcodec.container.header import Multiscale
+from nfcodec.container.tiling import Edges
+from nfcodec.container.wire import block, varint
+from nfcodec.encoding.aims import choose_aims
+from nfcodec.encoding.quantizer import Fidelity, choose_scaling, limit_for
+from nfcodec.encoding.tally import misses
+from nfcodec.encoding.zoning import class_zones, multiscale_zones
+from nfcodec.entropy.rans import write_stream
+from nfcodec.multiscale.runner import Walker
+from nfcodec.multiscale.scaling import FloatBits
+from nfcodec.multiscale.seams import encode_seams
+from nfcodec.multiscale.tile import prepare_tile, uses_seams
+from nfcodec.multiscale.walk import Tile
+from nfcodec.network.forward import Program
+from nfcodec.rasters.source import Piece
+from nfcodec.reading.chunks import RAW, ZONED
+
+
+
+class Record(NamedTuple):
+    data: bytes
+    decoded: np.ndarray
+    used_network: bool = False
+
+
+def raw_record(cells: np.ndarray, level: int = 9) -> Record:
+    return Record(bytes([RAW]) + block(pack_values(cells, level)), cells)
+
+
+def zones_record(zones: Zones, decoded: np.ndarray) -> Record:
+    return Record(bytes([ZONED]) + zones.pack(), decoded, zones.any_coded)
+
+
+def exact_record(cells: np.ndarray) -> Record:
+    """The smaller of the two ways that need no network."""
+    if (zones := class_zones(cells)) is None:
+        return raw_record(cells)
+    classes = zones_record(zones, cells)
+    return classes if len(classes.data) < 20 else min(classes, raw_record(cells), key=lambda record: len(record.data))
+
+
+@dataclass(frozen=True)
+class Style:
+    """How all multiscale planes of a file are quantized."""
+
+    fidelity: Fidelity
+    sea_level: float | None = None
+    model: Multiscale = field(default_factory=Multiscale)
+    dead_zone: float = 0.0
+    seams: bool = False
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a sample showed about one plane."""
+
+    lattice: Fraction | None
+    widespread: np.ndarray  # Values that fill large areas, such as the sea's.
+    repetitive: bool = False  # Zstandard comes close to the model.
+
+
+class Prepared:
+    """A tile's plane, with all the work done that does not depend on the network."""
+
+    def __init__(
+        self,
+        surroundings: Piece,
+        inside: tuple[slice, slice],
+        style: Style,
+        traits: Traits,
+        edges: Edges = Edges(),  # noqa: B008  # It is immutable.
+        seam_step: float = 0.0,
+    ) -> None:
+        self.cells = cells = np.ascontiguousarray(surroundings.cells[inside])
+        self._style, self._traits, self._edges = style, traits, edges
+        step = style.fidelity.nominal_step(cells.dtype)
+        self._zones = zones = multiscale_zones(surroundings, inside, step, style.sea_level, traits.widespread)
+        self.coded_cells = 0
+        if zones is None or not zones.any_coded:
+            return
+        roles = zones.spread(zones.roles)
+        values = cells[roles == CODED] if zones.roles.any() else cells.ravel()
+        self._scaling, self._tolerance = choose_scaling(values, zones.coded_range(), style.fidelity, traits.lattice)
+        if not self._scaling.in_range:
+            self._zones = None
+            return
+        self.coded_cells, self.lossless = len(values), self._scaling.width == 1
+        self._source = self._aims = self._scaling.levels(cells)
+        self._first_level = round(self._source[0, 0] if roles[0, 0] == CODED else self._scaling.levels(values[:1])[0])
+        self._seam_block, self._seams = b"", []
+        if uses_seams(self._scaling, edges):
+            packed, self._seams = encode_seams(cells, roles != HOLE, edges, seam_step)
+            self._seam_block = block(packed)
+        if len(style.model.narrowing) > 1 and not self.lossless:
+            self._aims = choose_aims(self._source, roles == HOLE, self._new_tile().widths)
+
+    def _new_tile(self) -> Tile:
+        assert self._zones is not None
+        return prepare_tile(self._zones, self._scaling, self._style.model, self._first_level, self._edges, self._seams)
+
+    def gather(self, walker: Walker, program: Program, rate: float) -> np.ndarray:
+        """Training samples."""
+        return walker.encode(self._new_tile(), program, self._source, self._aims, self._tolerance, self._style.dead_zone, rate)[2]
+
+    def encode(self, walker: Walker, program: Program) -> Record:
+        cells, zones = self.cells, self._zones
+        if zones is None:
+            return exact_record(cells)
+        if not self.coded_cells:
+            return zones_record(zones, cells)
+        tile, scaling, bound = self._new_tile(), self._scaling, self._style.fidelity.bound
+        codes, indices, _ = walker.encode(tile, program, self._source, self._aims, self._tolerance, self._style.dead_zone)
+        parts = [zones_record(zones, cells).data, scaling.pack(), varint(self._first_level), self._seam_block]
+        parts.append(block(write_stream(codes, indices)))
+        if isinstance(scaling, FloatBits):
+            parts.append(block(scaling.pack_low_bits(cells, tile.roles == CODED)))
+            decoded = cells.copy()
+        else:
+            decoded = zones.confine(scaling.cells(tile.levels))
+        patched = np.zeros(0, np.int64) if bound is None else misses(cells, decoded, limit_for(bound, cells.dtype))
+        decoded.put(patched, cells.take(patched))
+        record = Record(b"".join([*parts, pack_patches(cells, patched)]), decoded, True)
+        doubtful = self._traits.repetitive or len(record.data) > 0.8 * cells.nbytes
+        if doubtful and len((raw := raw_record(cells)).data) < len(record.data):
+            walker.forget_band()
+            return raw
+        return record

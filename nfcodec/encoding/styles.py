@@ -1,0 +1,46 @@
+"""How to quantize at each bit rate. The figures are the best found over a dozen varied elevation models."""
+
+from dataclasses import replace
+
+from nfcodec.container.header import Multiscale
+from nfcodec.encoding.records import Style
+
+# Above this many bits a cell, the error is white noise and no tile edge shows.
+SEAM_BITS = 1.6
+SEAM_NARROWING = 0.6
+# Under a bound, finer coarse levels pay only where most corrections are zero.
+NARROWING_BITS = 1.0
+BOUNDED_NARROWINGS = (
+    (1.0, 1.0, 1.0, 1.0, 0.8, 0.7, 0.6, 0.5),
+    (1.0, 1.0, 1.0, 0.9, 0.75, 0.6, 0.5, 0.4),
+    (1.0, 1.0, 1.0, 1.0, 1.0, 0.85, 0.7, 0.6, 0.5),
+)
+# For an RMSE or a size: up to how many bits a cell each pass is how much finer than the next.
+PASS_RATIOS = ((0.5, 1.27), (1.5, 1.2), (2.5, 1.12), (3.5, 1.05))
+NARROWEST = 1 / 16
+
+
+def _geometric(ratio: float, floor: float) -> tuple[float, ...]:
+    widths = [round(ratio**-number, 2) for number in range(12)]
+    return tuple(width for width in widths if width >= floor) or (1.0,)
+
+
+def styles_for(plain: Style, bits: float, finest_step: float, step: float) -> list[Style]:
+    """Styles for a raster that `plain` codes in `bits` a cell, the likeliest first.
+
+    `step` is the width of its bins, and `finest_step` the one below which cells are already exact.
+    """
+    if not step:
+        return [plain]
+    plain, bound = replace(plain, seams=bits < SEAM_BITS), plain.fidelity.bound
+    if bound is not None and step > bound:
+        narrowed = [replace(plain, model=Multiscale(narrowing=widths, pull=0.15)) for widths in BOUNDED_NARROWINGS]
+        return [*narrowed, plain] if bits < NARROWING_BITS else [plain, narrowed[-1]]
+    likeliest = next((ratio for limit, ratio in PASS_RATIOS if bits < limit), 1.0)
+    if likeliest == 1:
+        return [plain]
+    floor = max(NARROWEST, finest_step / step)
+    return [
+        replace(plain, dead_zone=0.08, model=Multiscale(narrowing=_geometric(ratio, floor), pull=0.25, output_contexts=bound is None))
+        for ratio in (likeliest, likeliest**0.7, likeliest**1.3)
+    ]

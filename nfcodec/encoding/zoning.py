@@ -1,0 +1,143 @@
+"""Chooses a tile's zones."""
+
+import numpy as np
+
+from nfcodec.cells.validity import fits, numeric_cells
+from nfcodec.cells.zones import CODED, GIVEN, HOLE, MOST_ZONES, Zones, bits_of, extremes
+from nfcodec.compiled.jit import kernel
+from nfcodec.encoding.flats import find_flats
+from nfcodec.rasters.source import Piece
+
+MOST_FILLS = 4
+Zone = tuple[int, np.ndarray]
+
+
+@kernel
+def _label_values(bits: np.ndarray, exact: np.ndarray, values: np.ndarray, first: int, labels: np.ndarray) -> int:
+    """Label each exact cell by its value. Returns how many values there are, or -1 if `values` is too short."""
+    count = found = 0
+    for at in range(len(bits)):
+        if exact[at]:
+            if count == 0 or values[found] != bits[at]:
+                found = 0
+                while found < count and values[found] != bits[at]:
+                    found += 1
+                if found == len(values):
+                    return -1
+                values[found], count = bits[at], max(count, found + 1)
+            labels[at] = first + found
+    return count
+
+
+def _exact_values(cells: np.ndarray, exact: np.ndarray, first: int, labels: np.ndarray) -> np.ndarray | None:
+    values = np.empty(MOST_ZONES - first, cells.dtype)
+    count = _label_values(bits_of(cells).flatten(), exact.ravel(), bits_of(values), first, labels.ravel()) if exact.any() else 0
+    return None if count < 0 else values[:count]
+
+
+def class_zones(cells: np.ndarray) -> Zones | None:
+    """A zone for each value, if there are few enough."""
+    labels = np.empty(cells.shape, np.uint8)
+    values = _exact_values(cells, np.ones(cells.shape, bool), 0, labels)
+    return None if values is None else Zones(labels, np.full(len(values), HOLE, np.uint8), values, values)
+
+
+def _fills(values: np.ndarray, step: float) -> list[np.generic]:
+    """Lone values far outside the rest."""
+    fills: list[np.generic] = []
+    while len(fills) < MOST_FILLS and len(values):
+        low, high = extremes(values)
+        gap = np.float64(float(high) / 3 - float(low) / 3)
+        # A thinned sample nearly always settles it.
+        samples = (values[::64], values)
+        if gap <= 2 * step:
+            break
+        if not any(((part > low) & (part < low + gap)).any() for part in samples):
+            fills.append(low)
+        elif not any(((part < high) & (part > high - gap)).any() for part in samples):
+            fills.append(high)
+        else:
+            break
+        values = values[values != fills[-1]]
+    return fills if len(values) else []
+
+
+def _select(cells: np.ndarray, where: np.ndarray) -> np.ndarray:
+    return cells.ravel() if where.all() else cells[where]
+
+
+def _coded_zones(piece: Piece, coded: np.ndarray, cuts: list[float], labels: np.ndarray) -> list[Zone]:
+    """One zone for each side of each cut. Masked cells get their own where they would widen the valid ones'."""
+    cells, zones = piece.cells, []
+    sets = [coded]
+    if piece.mask is not None and (hidden := coded & (piece.mask == 0)).any() and (valid := coded & ~hidden).any():
+        inner, outer = extremes(cells[valid]), extremes(cells[hidden])
+        sets = [coded] if inner[0] <= outer[0] and outer[1] <= inner[1] else [valid, hidden]
+    while sets:
+        members = sets.pop(0)
+        if not members.any():
+            continue
+        span = extremes(_select(cells, members))
+        if crossed := [np.float64(cut) for cut in cuts if span[0] < np.float64(cut) < span[1]]:
+            sets += [members & (cells > crossed[0]), members & (cells <= crossed[0])]
+        else:
+            if zones:
+                labels[members] = len(zones)
+            zones.append((CODED, span))
+    return zones
+
+
+def _zones(piece: Piece, exact: np.ndarray, lossy: bool, sea_level: float | None, step: float) -> Zones | None:
+    cells, cuts = piece.cells, []
+    if lossy and fits(piece.nodata, cells.dtype):
+        cuts.append(float(piece.nodata))  # type: ignore[arg-type]
+    if lossy and sea_level is not None:
+        # A level such as 0.1 means the float32 0.1 to those who compare it with float32 cells.
+        level = float(cells.dtype.type(sea_level)) if cells.dtype.kind == "f" and fits(sea_level, cells.dtype) else sea_level
+        cuts.append(level)
+        exact = exact | (cells == np.float64(level))
+    labels = np.zeros(cells.shape, np.uint8)
+    zones = _coded_zones(piece, ~exact, cuts, labels)
+    values = _exact_values(cells, exact, len(zones), labels)
+    if values is None:
+        return None
+    near = np.zeros(len(values), bool)
+    if zones:
+        low, high = (float(end) for end in extremes(np.concatenate([span for _, span in zones])))
+        margin = np.float64(high / 8 - low / 8 + 4 * step)
+        with np.errstate(all="ignore"):
+            near = numeric_cells(values, piece.nodata) & (low - margin <= values) & (values <= high + margin)
+    zones += [(GIVEN if near[at] else HOLE, values[at : at + 1]) for at in range(len(values))]
+    # A coded zone of one value needs no model.
+    zones = [(HOLE if role == CODED and bits_of(span)[0] == bits_of(span)[1] else role, span) for role, span in zones]
+    return Zones.of(labels, zones)
+
+
+def multiscale_zones(
+    surroundings: Piece, inside: tuple[slice, slice], step: float, sea_level: float | None, widespread: np.ndarray
+) -> Zones | None:
+    """`step` is 0 for lossless. None if there are too many exact values."""
+    numeric = numeric_cells(surroundings.cells, surroundings.nodata)
+    exact = (find_flats(surroundings.cells, numeric, widespread) | ~numeric)[inside].copy()
+    piece = surroundings.crop(inside)
+    piece = piece._replace(cells=np.ascontiguousarray(piece.cells))
+    for fill in _fills(_select(piece.cells, numeric[inside]), step or 4.0 * (piece.cells.dtype.kind != "f")):
+        exact |= piece.cells == fill
+    if not step and piece.cells.dtype.kind == "f" and (zeros := piece.cells == 0).mean() > 0.02:
+        exact |= zeros  # The bin next to zero holds every tiny float, so zeros are dear there.
+    return _zones(piece, exact, step > 0, sea_level, step or 1.0 * (piece.cells.dtype.kind != "f"))
+
+
+def field_zones(piece: Piece, sea_level: float | None, band_range: np.ndarray) -> Zones | None:
+    """A field is clamped to the band's range, and to a tile's only towards nodata or sea level."""
+    zones = _zones(piece, ~numeric_cells(piece.cells, piece.nodata), True, sea_level, 0.0)
+    if zones is not None:
+        cuts = np.array([cut for cut in (piece.nodata, sea_level) if cut is not None], np.float64)
+        shown = np.bincount(zones.labels[piece.usable()], minlength=len(zones.roles)) > 0
+        for zone in np.flatnonzero(shown & ~np.isin(zones.lows, cuts.astype(np.result_type(zones.lows, np.float16)))):
+            zones.roles[zone] = CODED
+            if not ((band_range[0] <= cuts) & (cuts < zones.lows[zone])).any():
+                zones.lows[zone] = band_range[0]
+            if not ((zones.highs[zone] < cuts) & (cuts <= band_range[1])).any():
+                zones.highs[zone] = band_range[1]
+    return zones

@@ -1,0 +1,51 @@
+"""The errors that a user can cause."""
+
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+
+
+class NfzError(Exception):
+    """Base of every error that input, options or the file system can cause. The message is one line."""
+
+
+class OptionError(NfzError, ValueError):
+    """An option has a wrong value, or options contradict each other."""
+
+
+class FormatError(NfzError):
+    """The bytes are no .nfz file, a damaged one, or one of a newer version."""
+
+
+class TargetError(NfzError):
+    """An error or size target cannot be met."""
+
+
+def too_small(budget: int, smallest: int, raw_bytes: int) -> TargetError:
+    return TargetError(
+        f"{budget} bytes are too few; the smallest file for this raster takes about {smallest} (ratio {raw_bytes / smallest:.3g})"
+    )
+
+
+@contextmanager
+def explained(action: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Turn an OSError, or one of `kinds`, into an NfzError that starts with `action`."""
+    try:
+        yield
+    except NfzError:
+        raise
+    except (OSError, *kinds) as error:
+        # rasterio keeps GDAL's own words in the cause.
+        cause = error.__cause__ or error
+        reason = getattr(cause, "strerror", None) or str(cause) or type(cause).__name__
+        raise NfzError(f"{action}: {' '.join(reason.split())}") from error
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise NfzError(
+            f"this needs {module}; in nfcodec's source folder, run: pip install \".[{extra}]\""
+        ) from error

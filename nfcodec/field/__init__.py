@@ -1,0 +1,1 @@
+"""Coordinate fields: a network from position to value."""

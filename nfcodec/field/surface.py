@@ -1,0 +1,55 @@
+"""Evaluates a coordinate field at any position."""
+
+import numpy as np
+
+from nfcodec.compiled.jit import kernel
+from nfcodec.compiled.lanes import LANES, load, store
+from nfcodec.container.header import Field
+from nfcodec.network.description import Network
+from nfcodec.network.forward import compile_networks, evaluate, sine_of_turns
+
+SMALLEST_OUTPUT = 2.0**-60
+
+
+@kernel
+def _take_sines(turns: np.ndarray) -> None:
+    for at in range(0, len(turns), LANES):
+        store(turns, at, sine_of_turns(load(turns, at)))
+
+
+def _sines(turns: np.ndarray) -> np.ndarray:
+    padded = np.zeros(-(-turns.size // LANES) * LANES, np.float32)
+    padded[: turns.size] = turns.ravel()
+    _take_sines(padded)
+    return padded[: turns.size].reshape(turns.shape)
+
+
+def coordinates(field: Field, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The network's coordinates (axes, positions). Positions are in cells from the raster's first corner,
+    so a cell's centre ends in .5; `rows` and `columns` broadcast."""
+    with np.errstate(all="ignore"):
+        across, down = field.columns[0] + columns * field.columns[1], field.rows[0] + rows * field.rows[1]
+        axes = [across, down]
+        if field.coordinates == "xyz":
+            radius = _sines(down + 0.25)
+            axes = [radius * _sines(across + 0.25), radius * _sines(across), _sines(down)]
+        stacked = np.array(np.broadcast_arrays(*axes)[: len(field.coordinates)], np.float32)
+    return stacked.reshape(len(stacked), -1)
+
+
+class Surface:
+    def __init__(self, field: Field, network: Network, frequencies: np.ndarray) -> None:
+        self._field, self._program = field, compile_networks(network)
+        self._frequencies = np.array(frequencies, np.float32).reshape(-1, len(field.coordinates))
+
+    def values(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """float64 (planes, *positions), not yet clamped."""
+        outputs = evaluate(self._program, coordinates(self._field, rows, columns), self._frequencies)
+        with np.errstate(all="ignore"):
+            # NaN and near-subnormal outputs differ between CPUs.
+            outputs = np.where(np.abs(outputs) >= SMALLEST_OUTPUT, outputs.clip(-(2.0**60), 2.0**60), 0)
+            values = outputs * np.array(self._field.scales)[:, None] + np.array(self._field.offsets)[:, None]
+        return values.reshape(len(values), *np.broadcast_shapes(rows.shape, columns.shape))
+
+    def cells(self, top: int, left: int, bottom: int, right: int) -> np.ndarray:
+        return self.values(np.arange(top, bottom)[:, None] + 0.5, np.arange(left, right) + 0.5)

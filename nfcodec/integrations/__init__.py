@@ -1,0 +1,1 @@
+"""rasterio, xarray and executors."""

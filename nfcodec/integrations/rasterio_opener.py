@@ -1,0 +1,39 @@
+"""`rasterio.open("dem.nfz", opener=nfcodec.opener)`."""
+
+import os
+from typing import BinaryIO
+
+import numpy as np
+from msgspec.structs import replace
+
+from nfcodec.container.origins import is_url
+from nfcodec.container.tiling import Box
+from nfcodec.errors import NfzError
+from nfcodec.rasters.geotiff import plan_validity, storable
+from nfcodec.rasters.virtual import VirtualTiff
+from nfcodec.reading.reader import Reader
+from nfcodec.reading.render import box_axes, render
+
+CACHE_BYTES = 2**26  # GDAL caches blocks too.
+
+
+def opener(path: str | os.PathLike[str], mode: str = "rb") -> BinaryIO:
+    """Presents a .nfz as a tiled GeoTIFF whose tiles are decoded on demand. Open one dataset for each thread."""
+    name = os.fspath(path)
+    # GDAL also asks for sidecars, and rasterio for a test file.
+    if not name.partition("?")[0].lower().endswith(".nfz") or not (is_url(name) or os.path.isfile(name)):  # noqa: PTH113
+        raise FileNotFoundError(name)
+    if "r" not in mode or "+" in mode:
+        raise NfzError("a .nfz can only be opened for reading")
+    reader = Reader(name, cache_bytes=CACHE_BYTES)
+    raster, dtype = reader.tiles.raster, storable(np.dtype(reader.dtypes[0]))
+    validity = plan_validity(reader.tiles.header, dtype, computed=False, overhangs=False)
+    if validity.mask == "per band":
+        raise NfzError(f"{name} has a different mask or nodata for each band, which a TIFF cannot hold; use nfcodec.open")
+
+    def fetch(bands: list[int] | None, box: Box) -> np.ndarray:
+        values, valid = render(reader.tiles, bands or [0], *box_axes(box), threads=1, dtype=dtype, validity=bands is None)
+        return values if valid is None else valid
+
+    stored = replace(raster, dtype=dtype.name)
+    return VirtualTiff(stored, validity.nodata, validity.mask == "shared", fetch, 0 if is_url(name) else reader.threads)  # type: ignore[return-value]

@@ -1,0 +1,1 @@
+"""The multiscale model: one tile, predicted coarse to fine and corrected."""

@@ -1,0 +1,69 @@
+"""The lines of cells that neighbouring tiles share.
+
+A line is coded from itself alone, so both tiles get the same values and grow their insides from them. At
+coarse bounds the error is smooth, and would otherwise jump at a tile's edge.
+"""
+
+import numpy as np
+
+from nfcodec.compiled.jit import kernel
+from nfcodec.container.tiling import Edges
+from nfcodec.entropy.integers import pack_integers, unpack_integers
+
+LINES = (np.s_[0, :], np.s_[:, 0], np.s_[-1, :], np.s_[:, -1])  # In the order of Edges.
+END_GROUP = 6
+
+
+@kernel
+def _walk_line(line: np.ndarray, indices: np.ndarray, groups: np.ndarray, encoding: bool) -> None:
+    """`line` is in steps. The ends are whole steps; the cells between follow, coarse to fine."""
+    last = len(line) - 1
+    if encoding:
+        indices[0], indices[last] = np.rint(line[0]), np.rint(line[last]) - (np.rint(line[0]) if last else 0)
+    line[last] = np.float64(indices[0]) + (indices[last] if last else 0)
+    line[0], groups[0], groups[last] = indices[0], END_GROUP, END_GROUP
+    count = 1
+    for level in range(14, -1, -1):
+        spacing = 1 << level
+        for cell in range(spacing, last, 2 * spacing):
+            before, after = cell - spacing, min(cell + spacing, last)
+            prediction = line[before] + (line[after] - line[before]) * spacing / (after - before)
+            if before >= 2 * spacing and cell + 3 * spacing <= last:
+                outer = line[cell - 3 * spacing] + line[cell + 3 * spacing]
+                prediction += (line[before] + line[after] - outer) / 16
+            if encoding:
+                indices[count] = np.rint(line[cell] - prediction)
+            line[cell], groups[count] = prediction + indices[count], min(level, END_GROUP - 1)
+            count += 1
+
+
+def shared_lines(edges: Edges) -> list[tuple]:
+    return [line for line, shared in zip(LINES, edges, strict=True) if shared]
+
+
+def _walk(lines: list[np.ndarray], indices: np.ndarray, encoding: bool) -> np.ndarray:
+    groups, start = np.empty_like(indices), 0
+    for line in lines:
+        _walk_line(line, indices[start : start + len(line)], groups[start : start + len(line)], encoding)
+        start += len(line)
+    return groups
+
+
+def encode_seams(cells: np.ndarray, known: np.ndarray, edges: Edges, step: float) -> tuple[bytes, list[np.ndarray]]:
+    """The packed lines, and their decoded values. Gaps are bridged, which costs the least."""
+    lines = []
+    for line in shared_lines(edges):
+        places = np.flatnonzero(known[line])
+        everywhere = np.arange(len(known[line]))
+        lines.append(np.interp(everywhere, places, cells[line][places]) / step if len(places) else everywhere * 0.0)
+    indices = np.zeros(sum(map(len, lines)), np.int64)
+    groups = _walk(lines, indices, True)
+    return pack_integers(indices, groups), [line * step for line in lines]
+
+
+def decode_seams(data: bytes, shape: tuple[int, ...], edges: Edges, step: float) -> list[np.ndarray]:
+    lines = [np.zeros(shape[1 - side % 2]) for side, shared in enumerate(edges) if shared]
+    groups = _walk(lines, np.zeros(sum(map(len, lines)), np.int64), False)
+    _walk(lines, unpack_integers(data, groups), False)
+    with np.errstate(over="ignore"):
+        return [line * step for line in lines]

@@ -1,0 +1,79 @@
+"""Creates a GeoTIFF that carries a raster's metadata, and says how it holds validity."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import rasterio
+from affine import Affine
+
+from nfcodec.cells.validity import Nodata, fits
+from nfcodec.container.header import Header, Raster
+from nfcodec.rasters.gdal import parse_crs
+from nfcodec.rasters.metadata import LARGEST_INTEGER_NODATA, write_metadata
+
+BLOCK = 512
+
+
+class Validity(NamedTuple):
+    nodata: Nodata
+    mask: Literal["none", "shared", "per band"]
+
+
+def storable(dtype: np.dtype) -> np.dtype:
+    return np.dtype({"bool": "uint8", "float16": "float32"}.get(dtype.name, dtype.name))
+
+
+def plan_validity(header: Header, dtype: np.dtype, computed: bool, overhangs: bool) -> Validity:
+    """A GeoTIFF has one nodata value for all bands. What that cannot say goes into a mask.
+
+    `computed` cells are not the file's own, and a grid that `overhangs` has cells outside the raster.
+    """
+    raster, floats = header.raster, dtype.kind in "fc"
+    nodata, masks = raster.bands[0].nodata_value, {band.mask for band in raster.bands}
+    holes = any(plane.holes for plane in header.planes[: raster.data_planes])
+    declared = any(band.nodata for band in raster.bands)
+    if len({band.nodata for band in raster.bands}) > 1 or not fits(nodata, dtype) or (not floats and abs(nodata or 0) >= LARGEST_INTEGER_NODATA):
+        nodata = None
+    if any(mask is not None and mask < raster.data_planes for mask in masks) and dtype == raster.dtype:
+        return Validity(nodata, "none")  # The alpha band says it.
+    if masks != {None}:
+        return Validity(nodata, "shared" if len(masks) == 1 else "per band")
+    if nodata is not None or not (overhangs or (holes and (computed or declared))):
+        return Validity(nodata, "none")
+    if floats and computed and not declared:
+        return Validity(np.nan, "none")
+    return Validity(None, "per band" if holes and len(raster.bands) > 1 else "shared")
+
+
+@contextmanager
+def create(path: Any, raster: Raster, nodata: Nodata, **options: Any) -> Iterator[Any]:
+    colors = [band.color for band in raster.bands]
+    profile = {
+        "tiled": "yes",
+        "blockxsize": BLOCK,
+        "blockysize": BLOCK,
+        "compress": "deflate",
+        "bigtiff": "if_safer",
+        "interleave": "pixel" if len(colors) <= 4 else "band",
+        # Left to itself, GDAL takes any three bytes for RGB, and a fourth for alpha.
+        "photometric": "rgb" if colors[:3] == ["red", "green", "blue"] else "minisblack",
+    } | options
+    if raster.bands[0].palette and "photometric" not in options:
+        del profile["photometric"]
+    with rasterio.open(
+        path,
+        "w",
+        driver="GTiff",
+        width=raster.width,
+        height=raster.height,
+        count=len(raster.bands),
+        dtype=raster.dtype,
+        nodata=nodata,
+        crs=parse_crs(raster.crs) if raster.crs else None,
+        transform=Affine(*raster.transform) if raster.transform else None,
+        **profile,
+    ) as dataset:
+        write_metadata(dataset, raster)
+        yield dataset

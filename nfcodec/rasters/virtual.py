@@ -1,0 +1,117 @@
+"""A tiled TIFF that exists only as a file object, and gets each block when GDAL reads it.
+
+Blocks are stored-block Deflate. For an uncompressed TIFF, GDAL's direct I/O would turn a failed read into zeros.
+"""
+
+import io
+import logging
+import struct
+import zlib
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+from rasterio.io import MemoryFile
+from rasterio.windows import Window
+
+from nfcodec.cells.validity import Nodata
+from nfcodec.container.header import Raster
+from nfcodec.container.tiling import Box
+from nfcodec.errors import NfzError
+from nfcodec.rasters.gdal import streaming
+from nfcodec.rasters.geotiff import BLOCK, create
+
+TILE_OFFSETS, TILE_BYTE_COUNTS, LONG8 = 324, 325, 16
+ENTRY = struct.Struct("<HHQQ")
+# Gives (bands, rows, columns) for bands that count from 0; for None, the validity of the first band.
+Fetch = Callable[[list[int] | None, Box], np.ndarray]
+
+
+def _skeleton(raster: Raster, nodata: Nodata, masked: bool) -> bytearray:
+    """GDAL writes the tags, so they are the same as in an exported file."""
+    with streaming(GDAL_TIFF_INTERNAL_MASK=True), MemoryFile() as memory:
+        with create(memory.name, raster, nodata, bigtiff="yes", sparse_ok="yes", endianness="little") as dataset:
+            if masked:
+                dataset.write_mask(np.zeros((1, 1), np.uint8), window=Window(0, 0, 1, 1))
+        return bytearray(memory.getbuffer())
+
+
+class VirtualTiff(io.RawIOBase):
+    def __init__(self, raster: Raster, nodata: Nodata, masked: bool, fetch: Fetch, read_ahead: int) -> None:
+        self._fetch, self._read_ahead, self._whole = fetch, read_ahead, Box(0, 0, raster.height, raster.width)
+        self._across = -(-raster.width // BLOCK)
+        self._tiles = self._across * -(-raster.height // BLOCK)
+        count = len(raster.bands)
+        self._layers: list[list[int] | None] = [[*range(count)]] if count <= 4 else [[band] for band in range(count)]
+        block_bytes = BLOCK**2 * np.dtype(raster.dtype).itemsize * (count if count <= 4 else 1)
+        # Every block gets the same room, so that its place is known before it is made.
+        self._slot = block_bytes + block_bytes // 1000 + 64
+        self._front = _skeleton(raster, nodata, masked)
+        self._point_to_slots([len(self._layers) * self._tiles, *[self._tiles] * masked])
+        self._layers += [None] * masked
+        self._size = len(self._front) + len(self._layers) * self._tiles * self._slot
+        self._position, self._current = 0, (-1, b"")
+        self._pool = ThreadPoolExecutor(max(read_ahead, 1))
+        self._pending: dict[int, Future[bytes]] = {}
+        self.error: NfzError | None = None
+
+    def _point_to_slots(self, counts: list[int]) -> None:
+        front, (directory,) = self._front, struct.unpack_from("<Q", self._front, 8)
+        first = len(front) + 16 * sum(counts)
+        for count in counts:
+            (entries,) = struct.unpack_from("<Q", front, directory)
+            arrays = {TILE_OFFSETS: first + np.arange(count) * self._slot, TILE_BYTE_COUNTS: np.full(count, self._slot)}
+            for at in range(directory + 8, directory + 8 + entries * ENTRY.size, ENTRY.size):
+                if (tag := ENTRY.unpack_from(front, at)[0]) in arrays:
+                    ENTRY.pack_into(front, at, tag, LONG8, count, arrays[tag][0] if count == 1 else len(front))
+                    front += arrays[tag].astype("<u8").tobytes()
+            (directory,) = struct.unpack_from("<Q", front, directory + 8 + entries * ENTRY.size)
+            first += count * self._slot
+
+    def _make_block(self, number: int) -> bytes:
+        layer, tile = divmod(number, self._tiles)
+        top, left = (side * BLOCK for side in divmod(tile, self._across))
+        box = Box(top, left, top + BLOCK, left + BLOCK).clipped(self._whole)
+        cells = self._fetch(self._layers[layer], box)
+        block = np.zeros((BLOCK, BLOCK, len(cells)), cells.dtype.newbyteorder("<"))
+        block[: box.shape[0], : box.shape[1]] = cells.transpose(1, 2, 0)
+        return zlib.compress((np.packbits(block) if self._layers[layer] is None else block).data, 0).ljust(self._slot, b"\0")
+
+    def _block(self, number: int) -> bytes:
+        if number != self._current[0]:
+            # GDAL asks for one block at a time. While it goes in order, other cores decode the next ones.
+            last = min(number + 2 * self._read_ahead, (number // self._tiles + 1) * self._tiles - 1)
+            wanted = range(number, last + 1 if number == self._current[0] + 1 else number)
+            self._pending = {at: self._pending.get(at) or self._pool.submit(self._make_block, at) for at in wanted}
+            self._current = number, self._pending[number].result() if wanted else self._make_block(number)
+        return self._current[1]
+
+    def read(self, size: int = -1) -> bytes:
+        parts, end = [], self._size if size < 0 else min(self._position + size, self._size)
+        while self._position < end:
+            number, offset = divmod(self._position - len(self._front), self._slot)
+            try:
+                data, offset = (self._front, self._position) if number < 0 else (self._block(number), offset)
+            except NfzError as error:
+                # An exception cannot pass through GDAL, but a short read makes it fail.
+                logging.getLogger("nfcodec").info("%s", error)
+                self.error = error
+                break
+            parts.append(data[offset : offset + end - self._position])
+            self._position += len(parts[-1])
+        return b"".join(parts)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        if hasattr(self, "_pool"):
+            self._pool.shutdown(cancel_futures=True)
+        super().close()

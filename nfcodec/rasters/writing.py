@@ -1,0 +1,119 @@
+"""Streams cells into a raster file of any GDAL format, and reads them back to see that it holds them."""
+
+import tempfile
+import zlib
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+import rasterio.shutil
+
+from nfcodec.container.header import Band, Raster
+from nfcodec.container.tiling import Box
+from nfcodec.errors import NfzError, OptionError
+from nfcodec.parallel import Progress, reported
+from nfcodec.rasters.gdal import ERRORS, window_of
+from nfcodec.rasters.geotiff import BLOCK, Validity, create
+from nfcodec.reading.render import Rendered
+
+STRIP_BYTES = 2**25
+LOSSY_DRIVERS = ("JPEG", "WEBP", "JP2OpenJPEG", "JPEGXL", "AVIF")
+LOSSY_OPTIONS = ("jpeg", "webp", "jxl", "max_z_error", "nbits", "discard_lsb", "decimal_precision", "significant_digits")
+
+
+def choose_driver(output: Path, name: str | None) -> str:
+    with rasterio.Env() as env:
+        drivers = {driver.lower(): driver for driver in env.drivers()}
+    if name is None:
+        name = rasterio.drivers.raster_driver_extensions().get(output.suffix[1:].lower())
+        if name is None:
+            raise OptionError(f"no raster format goes with the name {output.name}; end it in .tif or give --driver")
+    if name.lower() not in drivers or name.lower() in ("vrt", "mem"):
+        raise OptionError(f"{name!r} is not a GDAL driver that stores cells; try GTiff or COG")
+    return str(drivers[name.lower()])
+
+
+def _fingerprints(values: np.ndarray, valid: np.ndarray) -> tuple[int, int]:
+    """Of the valid cells' values, and of validity. Text formats have one NaN and one zero."""
+    if values.dtype.kind in "fc":
+        with np.errstate(invalid="ignore"):
+            values = np.where(valid & (values == values), values, 0) + 0
+    elif not valid.all():
+        values = values * valid
+    return zlib.crc32(values.data), zlib.crc32(np.packbits(valid).data)
+
+
+@dataclass
+class Output:
+    raster: Raster
+    validity: Validity
+    cells: Callable[[Box], Rendered]
+    threads: int
+    progress: Progress
+
+    def _strips(self, stage: str) -> Any:
+        raster = self.raster
+        blocks = max(STRIP_BYTES // (BLOCK**2 * len(raster.bands) * np.dtype(raster.dtype).itemsize), 1)
+        across = -(-raster.width // BLOCK)
+        strips = list(Box(0, 0, raster.height, raster.width).blocks(BLOCK * max(blocks // across // 4, 1), BLOCK * blocks))
+        return reported(strips, stage, len(strips), self.progress)
+
+    def _write_geotiff(self, path: Path, options: Mapping[str, Any]) -> list[tuple[int, int]]:
+        raster, fingerprints = self.raster, []
+        with ExitStack() as stack:
+            dataset = stack.enter_context(create(path, raster, self.validity.nodata, **options))
+            if self.validity.mask == "per band":
+                # GDAL finds a mask for each band only in a sidecar.
+                flags = {"": {f"INTERNAL_MASK_FLAGS_{index}": "0" for index in dataset.indexes}}
+                layout = Raster(raster.width, raster.height, "uint8", [Band() for _ in raster.bands], 3, tags=flags)
+                sidecar = stack.enter_context(create(f"{path}.msk", layout, None))
+            for box in self._strips("decoding"):
+                values, valid = self.cells(box)
+                assert valid is not None
+                dataset.write(values, window=window_of(box))
+                if self.validity.mask == "shared":
+                    dataset.write_mask(valid[0], window=window_of(box))
+                elif self.validity.mask == "per band":
+                    sidecar.write(valid * np.uint8(255), window=window_of(box))
+                fingerprints.append(_fingerprints(values, valid))
+        return fingerprints
+
+    def _loss(self, path: Path, fingerprints: list[tuple[int, int]], lossy: bool) -> str | None:
+        raster = self.raster
+        with rasterio.open(path) as dataset:
+            if (dataset.count, *dataset.shape) != (len(raster.bands), raster.height, raster.width):
+                return f"{len(raster.bands)} bands of {raster.width} x {raster.height}"
+            if raster.crs and not dataset.crs and dataset.driver != "XYZ":
+                return "the CRS"
+            if raster.transform and not np.allclose((~dataset.transform @ rasterio.Affine(*raster.transform))[:6], (1, 0, 0, 0, 1, 0), atol=1e-3):
+                return "the georeferencing"
+            for box, expected in zip(self._strips("checking"), fingerprints, strict=True):
+                window = window_of(box)
+                found = _fingerprints(dataset.read(window=window, out_dtype=raster.dtype), dataset.read_masks(window=window) > 0)
+                if found != expected and not lossy:
+                    return "the mask of valid cells" if found[1] != expected[1] else f"these {raster.dtype} values"
+        return None
+
+    def write(self, path: Path, driver: str, options: Mapping[str, Any]) -> None:
+        options = {key.lower(): value for key, value in options.items()}
+        if driver == "GTiff":
+            predictor = {"f": 3, "c": 1}.get(np.dtype(self.raster.dtype).kind, 1 if self.raster.bands[0].palette else 2)
+            defaults = {} if {"compress", "nbits"} & set(options) else {"predictor": predictor, "zlevel": 3}
+            fingerprints = self._write_geotiff(path, {"num_threads": self.threads, **defaults, **options})
+        else:
+            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+                fingerprints = self._write_geotiff(source := Path(folder, "cells.tif"), {"compress": "zstd", "zstd_level": 1})
+                defaults = {"bigtiff": "if_safer", "num_threads": self.threads} if driver == "COG" else {}
+                rasterio.shutil.copy(source, path, driver=driver, **defaults | options)
+        lossy = driver in LOSSY_DRIVERS or any(word in LOSSY_OPTIONS for pair in options.items() for word in map(str.lower, map(str, pair)))
+        try:
+            loss = self._loss(path, fingerprints, lossy)
+        except ERRORS as error:
+            raise NfzError(f"{path.name} does not read back, so it was not kept; is the disk full?") from error
+        if loss:
+            hint = "is the disk full?" if driver == "GTiff" and not options else "use GTiff, or another --dtype"
+            raise NfzError(f"{driver} did not keep {loss}, so {path.name} was not written; {hint}")

@@ -1,0 +1,1 @@
+"""The decoder: tiles, the sampler and the reader."""

@@ -1,0 +1,236 @@
+"""The one sampler: any grid and any points, for both kinds of model.
+
+Positions are in source cells from the raster's first corner, so a cell's centre ends in .5.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from nfcodec.container.tiling import Box
+from nfcodec.parallel import ordered_map
+from nfcodec.reading.kernels import add_areas, interpolate_grid, interpolate_points
+from nfcodec.reading.tiles import Tiles
+
+Resampling = Literal["cubic", "bilinear", "average", "nearest"]
+REACH = 2  # Of the cubic kernel.
+BLOCK_SIDE, BLOCK_SOURCE_SIDE = 512, 1024
+FIELD_POINTS = 2**15
+
+
+def snapped(positions: np.ndarray) -> np.ndarray:
+    """A position a rounding error off a cell's edge or centre is on it."""
+    with np.errstate(all="ignore"):
+        halves = np.rint(positions * 2) / 2
+        return np.where(np.abs(positions - halves) < 1e-7, halves, positions)
+
+
+class Axis(NamedTuple):
+    """Output cells `first` to `first + count` of a grid whose cell 0 starts at `origin`."""
+
+    origin: float
+    scale: float  # Source cells in an output cell.
+    count: int  # type: ignore[assignment]
+    first: int = 0
+
+    def edges(self) -> np.ndarray:
+        return snapped(self.origin + np.arange(self.first, self.first + self.count + 1) * self.scale)
+
+    def centres(self) -> np.ndarray:
+        return snapped(self.origin + (np.arange(self.first, self.first + self.count) + 0.5) * self.scale)
+
+    def part(self, span: slice) -> "Axis":
+        return self._replace(first=self.first + span.start, count=span.stop - span.start)
+
+    @property
+    def native(self) -> bool:
+        return abs(self.scale - 1) * self.count < 1e-7 and abs(self.origin - round(self.origin)) < 1e-7
+
+    @property
+    def start(self) -> int:
+        """The first source cell, on a native axis."""
+        return round(self.origin) + self.first
+
+
+class Block(NamedTuple):
+    """Sampled cells of one band."""
+
+    values: np.ndarray
+    valid: np.ndarray
+
+
+class Sampler:
+    def __init__(self, tiles: Tiles, threads: int) -> None:
+        self._tiles, self._threads = tiles, threads
+        self._raster, self._surface = tiles.raster, tiles.decoder.surface
+
+    def grid(self, bands: Sequence[int], rows: Axis, columns: Axis, resampling: Resampling, wrap: bool) -> Iterator[tuple[tuple[slice, slice], list[Block]]]:
+        """Blocks of the grid, with their places. With `wrap`, a global raster goes on past its sides."""
+        whole = Box(0, 0, rows.count, columns.count)
+        sides = [int(min(max(BLOCK_SOURCE_SIDE / axis.scale, 1), BLOCK_SIDE)) for axis in (rows, columns)]
+        if self._surface:
+            sides = [BLOCK_SIDE // 4, BLOCK_SIDE]
+
+        def sample(box: Box) -> tuple[tuple[slice, slice], list[Block]]:
+            place = box.within(whole)
+            return place, self._block(bands, rows.part(place[0]), columns.part(place[1]), resampling, wrap)
+
+        return ordered_map(sample, whole.blocks(*sides), self._threads)
+
+    def _block(self, bands: Sequence[int], rows: Axis, columns: Axis, resampling: Resampling, wrap: bool) -> list[Block]:
+        down, across = rows.centres(), columns.centres()
+        across = self._tiles.wrapped(across) if wrap else across
+        inside = self._inside(down[:, None], across)
+        field_values, blocks = None, []
+        for band in bands:
+            if self._raster.bands[band].discrete or resampling == "nearest":
+                blocks.append(self._nearest_grid(band, down, across))
+            elif self._surface:
+                field_values = self._surface.values(down[:, None], across) if field_values is None else field_values
+                usable = self._nearest_grid(band, down, across, outline=True).valid if self._has_holes(band) else inside
+                blocks.append(self._finish(band, field_values[self._planes(band)], usable))
+            else:
+                parts = [self._resampled(band, part, rows, columns, resampling) for part in range(self._raster.parts)]
+                blocks.append(self._finish(band, parts, inside))
+        return blocks
+
+    def _planes(self, band: int) -> slice:
+        return slice(band * self._raster.parts, (band + 1) * self._raster.parts)
+
+    def _has_holes(self, band: int) -> bool:
+        return any(plane.holes for plane in self._tiles.planes[self._planes(band)])
+
+    def _inside(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return ((rows >= 0) & (rows < self._raster.height)) & ((columns >= 0) & (columns < self._raster.width))
+
+    def _finish(self, band: int, parts: Sequence[np.ndarray] | np.ndarray, usable: np.ndarray) -> Block:
+        """Nothing leaves the band's range."""
+        for values, plane in zip(parts, self._tiles.planes[self._planes(band)], strict=True):
+            if plane.range and not self._raster.bit_coded:
+                values.clip(*plane.range, out=values)
+        values = parts[0] if len(parts) == 1 else parts[0] + 1j * parts[1]
+        return Block(values, usable & ~np.isnan(values))
+
+    def _nearest_grid(self, band: int, down: np.ndarray, across: np.ndarray, outline: bool = False) -> Block:
+        shape, tiling = (len(down), len(across)), self._tiles.tiling
+        block = Block(np.zeros(shape, self._raster.dtype), np.zeros(shape, bool))
+        for tile_row, out_rows, rows in _by_tile(down, tiling.shape[0], self._raster.height):
+            for tile_column, out_columns, columns in _by_tile(across, tiling.shape[1], self._raster.width):
+                cells = self._tiles.cells(tile_row * tiling.across + tile_column, band, np.ix_(rows, columns), outline)
+                place = np.ix_(out_rows, out_columns)
+                block.values[place], block.valid[place] = cells.values, cells.usable() if outline else cells.valid()
+        return block
+
+    def _numbers(self, tile: int, band: int, part: int, index: tuple) -> np.ndarray:
+        cells = self._tiles.cells(tile, band, index)
+        with np.errstate(invalid="ignore"):
+            numbers = (cells.values.imag if part else cells.values.real).astype(np.float64)
+        if self._has_holes(band) or self._raster.bit_coded:
+            numbers[~cells.usable()] = np.nan
+        return numbers
+
+    def _means(self, band: int, part: int, row_edges: np.ndarray, column_edges: np.ndarray) -> np.ndarray:
+        (top, bottom), (left, right) = ((int(np.floor(edges[0])), int(np.ceil(edges[-1]))) for edges in (row_edges, column_edges))
+        sums, areas = np.zeros((2, len(row_edges) - 1, len(column_edges) - 1))
+        for piece in self._tiles.parts(Box(top, left, bottom, right), wrap=True):
+            down, across = top + piece.target[0].start, left + piece.target[1].start
+            add_areas(self._numbers(piece.tile, band, part, piece.source), row_edges - down, column_edges - across, sums, areas)
+        with np.errstate(invalid="ignore"):
+            return np.divide(sums, areas, out=sums)
+
+    def _patch(self, band: int, part: int, box: Box) -> np.ndarray:
+        patch = np.full(box.shape, np.nan)
+        for piece in self._tiles.parts(box, wrap=True):
+            patch[piece.target] = self._numbers(piece.tile, band, part, piece.source)
+        return patch
+
+    def _resampled(self, band: int, part: int, rows: Axis, columns: Axis, resampling: Resampling) -> np.ndarray:
+        """Area means along an axis that gets coarser, then interpolation along one that does not."""
+        averaged = [resampling == "average" or axis.scale > 1 + 1e-9 for axis in (rows, columns)]
+        if all(averaged):
+            return self._means(band, part, rows.edges(), columns.edges())
+        edges, positions = [], []
+        for axis, by_area in zip((rows, columns), averaged, strict=True):
+            centres = axis.centres()
+            first, end = _reach(centres)
+            # Edges that enclose nothing give the kernel its margin.
+            edges.append(np.pad(axis.edges(), REACH, "edge") if by_area else np.arange(first, end + 1.0))
+            positions.append(np.arange(axis.count) + float(REACH) if by_area else centres - 0.5 - first)
+        box = Box(int(edges[0][0]), int(edges[1][0]), int(edges[0][-1]), int(edges[1][-1]))
+        patch = self._means(band, part, *edges) if any(averaged) else self._patch(band, part, box)
+        self._extrapolate(patch, box, not averaged[0], not averaged[1])
+        values = np.empty((rows.count, columns.count))
+        interpolate_grid(patch, *positions, resampling == "cubic", values)
+        return values
+
+    def _extrapolate(self, patch: np.ndarray, box: Box, rows: bool = True, columns: bool = True) -> None:
+        """Continue slopes past the raster's edges, so that a plane stays one up to its bounds."""
+        if rows:
+            continue_slopes(patch, -box.top, self._raster.height - box.top)
+        if columns and not self._raster.wrap:
+            continue_slopes(patch.T, -box.left, self._raster.width - box.left)
+
+    def points(self, bands: Sequence[int], rows: np.ndarray, columns: np.ndarray, nearest: bool) -> list[Block]:
+        """The continuous surface, or with `nearest` the cells themselves."""
+        rows, columns, tiling = snapped(rows), self._tiles.wrapped(snapped(columns)), self._tiles.tiling
+        dtype = self._raster.dtype if nearest else np.result_type(self._raster.dtype, np.float64)
+        blocks = [Block(np.zeros(len(rows), dtype), np.zeros(len(rows), bool)) for _ in bands]
+        order = np.flatnonzero(self._inside(rows, columns))
+        homes = tiling.tile_at(rows[order].astype(np.int64), columns[order].astype(np.int64))  # type: ignore[arg-type]
+        # NumPy sorts 16-bit keys by radix.
+        by_home = np.argsort(np.asarray(homes, np.uint16 if tiling.tiles < 2**16 else np.int64), kind="stable")
+        runs = np.split(order[by_home], np.flatnonzero(np.diff(np.asarray(homes)[by_home])) + 1) if len(order) else []
+        if self._surface and not nearest:
+            runs = [run[start : start + FIELD_POINTS] for run in runs for start in range(0, len(run), FIELD_POINTS)]
+
+        def sample(run: np.ndarray) -> None:
+            for whole, found in zip(blocks, self._points_in_tile(bands, rows[run], columns[run], nearest), strict=True):
+                whole.values[run], whole.valid[run] = found
+
+        list(ordered_map(sample, runs, self._threads))
+        return blocks
+
+    def _points_in_tile(self, bands: Sequence[int], rows: np.ndarray, columns: np.ndarray, nearest: bool) -> Iterator[Block]:
+        tile = self._tiles.tiling.tile_at(int(rows[0]), int(columns[0]))
+        home = self._tiles.tiling.box(tile)
+        index = (rows.astype(np.intp) - home.top, columns.astype(np.intp) - home.left)
+        field_values = self._surface.values(rows, columns) if self._surface and not nearest else None
+        (top, bottom), (left, right), everywhere = _reach(rows), _reach(columns), np.ones(len(rows), bool)
+        for band in bands:
+            if nearest or self._raster.bands[band].discrete:
+                cells = self._tiles.cells(tile, band, index)
+                yield Block(cells.values, cells.valid())
+            elif field_values is not None:
+                usable = self._tiles.cells(tile, band, index, outline=True).usable() if self._has_holes(band) else everywhere
+                yield self._finish(band, field_values[self._planes(band)], usable)
+            else:
+                parts, box = np.empty((self._raster.parts, len(rows))), Box(top, left, bottom, right)
+                for part, values in enumerate(parts):
+                    self._extrapolate(patch := self._patch(band, part, box), box)
+                    interpolate_points(patch, rows - (0.5 + top), columns - (0.5 + left), True, values)
+                yield self._finish(band, parts, everywhere)
+
+
+def _reach(positions: np.ndarray) -> tuple[int, int]:
+    """The cells that interpolation at these positions reads."""
+    return int(np.floor(positions.min() - 0.5)) - 1, int(np.floor(positions.max() - 0.5)) + 1 + REACH
+
+
+def continue_slopes(patch: np.ndarray, first: int, end: int) -> None:
+    """Fill the rows just outside `first` to `end`."""
+    for edge, outward in ((first, -1), (end - 1, 1)):
+        if 0 <= edge < len(patch) and 0 <= edge + outward < len(patch):
+            inner = edge - outward if end - first > 1 and 0 <= edge - outward < len(patch) else edge
+            with np.errstate(all="ignore"):
+                rise = patch[edge] - patch[inner]
+                for row in range(edge + outward, edge + outward * (REACH + 1), outward):
+                    if 0 <= row < len(patch):
+                        patch[row] = patch[row - outward] + rise
+
+
+def _by_tile(positions: np.ndarray, size: int, limit: int) -> list[tuple[int, np.ndarray, np.ndarray]]:
+    """For each tile along an axis: its number, the positions in it, and their cells within it."""
+    inside = np.flatnonzero((positions >= 0) & (positions < limit))
+    tiles, cells = np.divmod(positions[inside].astype(np.int64), size)
+    return [(int(tile), inside[tiles == tile], cells[tiles == tile]) for tile in np.unique(tiles)]

@@ -1,0 +1,60 @@
+"""Trains the multiscale model's network. The loss is the corrections' code length."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import torch
+
+from nfcodec.multiscale.cost import distribution, nats, reach_for
+from nfcodec.multiscale.walk import HEADS, SAMPLE_FIELDS, SAMPLE_HEAD, SAMPLE_WEIGHT
+from nfcodec.network.description import Network
+from nfcodec.training.loop import Batch, Trainer
+
+BATCH = 4096
+# Contexts depend on the network, so samples are gathered anew at these shares of the steps.
+ROUNDS = (0.0, 0.1, 0.25, 0.45, 0.7)
+
+
+def _loss(fields: torch.Tensor, lossless: bool, dead_zone: float, outputs: torch.Tensor) -> torch.Tensor:
+    chosen = outputs.view(3, HEADS, -1).gather(1, fields[SAMPLE_HEAD].long().expand(3, 1, -1))
+    error, spread, tail = distribution(torch, fields, *chosen.squeeze(1).unbind())
+    reach = reach_for(spread.detach())
+    if lossless:
+        return torch.dot(nats(torch, error, spread, tail, reach), fields[SAMPLE_WEIGHT])
+    # The index is a step function of the prediction, which therefore learns from a smooth stand-in.
+    index = torch.where(error > 0.5 + dead_zone, error.detach().round(), 0.0)
+    freedom, variance = 2 * tail.detach(), spread.detach().square() + 0.2
+    misfit = 0.75 * (freedom + 1) * torch.log1p(error.square() / (variance * freedom))
+    return torch.dot(nats(torch, index, spread, tail, reach) + misfit, fields[SAMPLE_WEIGHT])
+
+
+def _batches(
+    samples: np.ndarray, loss: Callable[..., torch.Tensor], rng: np.random.Generator, device: torch.device
+) -> Iterator[Batch]:
+    size = min(BATCH, len(samples))
+    order = rng.permutation(len(samples))[: len(samples) // size * size]
+    batches = torch.from_numpy(samples.take(order, axis=0)).to(device).view(-1, size, samples.shape[1])
+    fields = batches[:, :, -SAMPLE_FIELDS:].transpose(1, 2).contiguous()
+    fields[:, SAMPLE_WEIGHT] /= fields[:, SAMPLE_WEIGHT].mean() * size
+    while True:
+        for number in rng.permutation(len(batches)):
+            yield batches[number, :, :-SAMPLE_FIELDS].T, partial(loss, fields[number])
+
+
+def lessons(
+    trainer: Trainer,
+    gather: Callable[[Network], np.ndarray],
+    lossless: bool,
+    dead_zone: float,
+    rng: np.random.Generator,
+) -> Iterator[Batch]:
+    """Endless batches of what `gather` finds with the trainer's latest network."""
+    loss = lambda fields, outputs: _loss(fields, lossless, dead_zone, outputs)  # noqa: E731
+    samples = gather(trainer.current())
+    for end in (*ROUNDS[1:], np.inf):
+        batches = _batches(samples, loss, rng, trainer.device)
+        while trainer.progress < end:
+            yield next(batches)
+        # Old samples stay in the mix: on its own output alone, a network can learn to amplify its errors.
+        samples = np.concatenate([gather(trainer.current()), samples[rng.random(len(samples)) < 0.5]])
