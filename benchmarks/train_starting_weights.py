@@ -60,13 +60,15 @@ def with_inputs(network, inputs):
 
 
 def train(start, cases, unguided=None):
-    rng, trainer = np.random.default_rng(0), Trainer(start, Schedule(STEPS, 0.008, "float32"), torch.device("cpu"))
+    rng, trainer = (np.random.default_rng(0), Trainer(start, Schedule(STEPS, 0.008, "float32"), torch.device("cpu")))
 
     def gatherer(rehearsal, guides):
         def gather(latest):
             programs = {count: compile_heads(with_inputs(latest, input_count(count))) for count in range(guides + 1)}
             programs[0] = compile_heads(unguided or latest)
-            samples = np.concatenate(rehearsal.gather(programs, guides, SAMPLES_PER_CASE / rehearsal.coded_cells(guides)))
+            samples = np.concatenate(
+                rehearsal.gather(programs, guides, SAMPLES_PER_CASE / rehearsal.coded_cells(guides))
+            )
             absent = np.zeros((len(samples), latest.sizes[0] - input_count(guides)), np.float32)
             return np.hstack([samples[:, :-SAMPLE_FIELDS], absent, samples[:, -SAMPLE_FIELDS:]])
 

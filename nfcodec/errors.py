@@ -46,6 +46,4 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise NfzError(
-            f"this needs {module}; in nfcodec's source folder, run: pip install \".[{extra}]\""
-        ) from error
+        raise NfzError(f'this needs {module}; in nfcodec\'s source folder, run: pip install ".[{extra}]"') from error

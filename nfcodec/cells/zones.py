@@ -34,7 +34,9 @@ def _rank(bits: int, flips: tuple[int, int]) -> int:
 
 
 @kernel
-def _confine(cells: np.ndarray, labels: np.ndarray, lows: np.ndarray, highs: np.ndarray, flips: tuple[int, int]) -> None:
+def _confine(
+    cells: np.ndarray, labels: np.ndarray, lows: np.ndarray, highs: np.ndarray, flips: tuple[int, int]
+) -> None:
     # On bits, so that signed zeros, NaN payloads and subnormals come out the same everywhere.
     if len(lows) == 1:
         low, high = _rank(lows[0], flips), _rank(highs[0], flips)
@@ -83,12 +85,17 @@ class Zones:
 
     def confine(self, cells: np.ndarray) -> np.ndarray:
         cells = np.ascontiguousarray(cells)
-        _confine(bits_of(cells).ravel(), self.labels.ravel(), bits_of(self.lows), bits_of(self.highs), _flips(cells.dtype))
+        _confine(
+            bits_of(cells).ravel(), self.labels.ravel(), bits_of(self.lows), bits_of(self.highs), _flips(cells.dtype)
+        )
         return cells
 
     def pack(self) -> bytes:
         bounds = np.stack([self.lows, self.highs], axis=1).astype(self.lows.dtype.newbyteorder("<"))
-        entries = [bytes([role]) + pair[: 2 if role == CODED else 1].tobytes() for role, pair in zip(self.roles, bounds, strict=True)]
+        entries = [
+            bytes([role]) + pair[: 2 if role == CODED else 1].tobytes()
+            for role, pair in zip(self.roles, bounds, strict=True)
+        ]
         label_map = block(pack_labels(self.labels, len(entries))) if len(entries) > 1 else b""
         return b"".join([bytes([len(entries) - 1]), *entries, label_map])
 

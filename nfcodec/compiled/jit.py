@@ -50,7 +50,7 @@ class _CompileNotice(event.Listener):
 
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"].py_func.__module__.startswith("nfcodec."):
-            logging.getLogger("nfcodec").info("Compiling kernels for this CPU; later runs reuse them.")
+            logging.getLogger("nfcodec.compile").info("Compiling kernels for this CPU; later runs reuse them.")
 
     def on_end(self, ended: Any) -> None:
         pass

@@ -137,7 +137,9 @@ class Raster(Record, dict=True):
 class Architecture(Record):
     activation: Activation
     weights: WeightFormat
-    sizes: Annotated[list[Annotated[int, Meta(ge=1, le=MOST_LAYER_WIDTH)]], Meta(min_length=2, max_length=MOST_LAYERS + 2)]
+    sizes: Annotated[
+        list[Annotated[int, Meta(ge=1, le=MOST_LAYER_WIDTH)]], Meta(min_length=2, max_length=MOST_LAYERS + 2)
+    ]
 
     @property
     def parameters(self) -> int:
@@ -217,7 +219,10 @@ class Header(Record):
         raster, planes = self.raster, self.planes
         require(math.prod(self.tile) <= MOST_TILE_CELLS, f"a tile has more than {MOST_TILE_CELLS} cells")
         require(len(planes) == raster.planes, "the groups do not hold the bands' planes")
-        require(all((plane.network or 0) < len(self.networks) for plane in planes if plane.network is not None), "a network is missing")
+        require(
+            all((plane.network or 0) < len(self.networks) for plane in planes if plane.network is not None),
+            "a network is missing",
+        )
         require(sum(net.parameters for net in self.networks) <= MOST_WEIGHTS, f"more than {MOST_WEIGHTS} weights")
         if isinstance(field := self.model, Field):
             inputs = 2 * field.frequencies or len(field.coordinates)

@@ -19,7 +19,9 @@ class Box(NamedTuple):
 
     def within(self, outer: "Box") -> tuple[slice, slice]:
         """Its place in an array that holds `outer`."""
-        return slice(self.top - outer.top, self.bottom - outer.top), slice(self.left - outer.left, self.right - outer.left)
+        return slice(self.top - outer.top, self.bottom - outer.top), slice(
+            self.left - outer.left, self.right - outer.left
+        )
 
     def grown(self, before: int, after: int) -> "Box":
         return Box(self.top - before, self.left - before, self.bottom + after, self.right + after)

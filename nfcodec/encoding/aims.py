@@ -23,7 +23,9 @@ def _lift(aims: np.ndarray, details: np.ndarray, columns: int, widths: np.ndarra
                 for column in range(first, columns - spacing, 2 * spacing):
                     at, nearest, knights = row * columns + column, 0.0, 0.0
                     for neighbour in range(4):
-                        other = np.uint64(at + (STEPS[kind, neighbour, 0] * columns + STEPS[kind, neighbour, 1]) * spacing)
+                        other = np.uint64(
+                            at + (STEPS[kind, neighbour, 0] * columns + STEPS[kind, neighbour, 1]) * spacing
+                        )
                         if updating:
                             aims[other] += details[at] / 8
                         nearest += aims[other]
@@ -32,7 +34,11 @@ def _lift(aims: np.ndarray, details: np.ndarray, columns: int, widths: np.ndarra
                     detail = aims[at] - nearest / 4
                     if min(row, column, rows - 1 - row, columns - 1 - column) >= 3 * spacing:
                         for neighbour in range(CLOSE, NEARBY):
-                            knights += aims[np.uint64(at + (STEPS[kind, neighbour, 0] * columns + STEPS[kind, neighbour, 1]) * spacing)]
+                            knights += aims[
+                                np.uint64(
+                                    at + (STEPS[kind, neighbour, 0] * columns + STEPS[kind, neighbour, 1]) * spacing
+                                )
+                            ]
                         detail -= nearest / 16 - knights / 32
                     # Larger detail gets coded, so it fades out here; so does NaN, from a hole.
                     size = min(abs(detail), 2 * half - abs(detail))

@@ -2,7 +2,6 @@
 
 import io
 import os
-from pathlib import Path
 from typing import Any, Unpack
 
 from numpy.typing import ArrayLike
@@ -10,13 +9,13 @@ from numpy.typing import ArrayLike
 from nfcodec.container.file import header_text
 from nfcodec.encoding.draft import Context, Draft
 from nfcodec.encoding.multiscale_file import encode_multiscale
-from nfcodec.encoding.settings import Options, check_options
+from nfcodec.encoding.settings import Options, Settings, check_options
 from nfcodec.errors import OptionError
 from nfcodec.parallel import Progress, no_progress
 from nfcodec.rasters.dataset_source import open_source
-from nfcodec.rasters.source import ArraySource
+from nfcodec.rasters.source import ArraySource, Source
 from nfcodec.reports.info import Report, info
-from nfcodec.staging import default_output, staged
+from nfcodec.staging import choose_output, staged
 
 
 def _draft(context: Context) -> Draft:
@@ -43,7 +42,7 @@ def compress(
     """
     settings = check_options(options)
     with open_source(src, settings.variable, settings.nodata) as source:
-        output = default_output(source.name, ".nfz") if dst is None else Path(dst)
+        output = choose_output(dst, source.name, ".nfz")
         with staged(output, source.files, overwrite) as path, path.open("w+b") as file:
             _draft(Context(source, settings, progress, path.parent)).write(file)
     return info(output)
@@ -54,6 +53,10 @@ def encode(array: ArrayLike, *, progress: Progress = no_progress, **options: Unp
     settings = check_options(options)
     if settings.variable is not None:
         raise OptionError("an array has no variables")
+    return encode_source(ArraySource(array, settings.nodata), settings, progress)
+
+
+def encode_source(source: Source, settings: Settings, progress: Progress = no_progress) -> bytes:
     file = io.BytesIO()
-    _draft(Context(ArraySource(array, settings.nodata), settings, progress)).write(file)
+    _draft(Context(source, settings, progress)).write(file)
     return file.getvalue()

@@ -100,7 +100,9 @@ class Draft:
             for plane, (tally, used_network) in zip(self._tiling.planes_of[group], outcomes, strict=True):
                 tallies[plane] += tally
                 modelled |= {plane} if used_network else set()
-        self.errors = sum((tallies[plane] for plane in range(raster.data_planes) if not raster.is_exact(plane)), Tally())
+        self.errors = sum(
+            (tallies[plane] for plane in range(raster.data_planes) if not raster.is_exact(plane)), Tally()
+        )
         header, networks = self._final_header(tallies, modelled)
         self._front = pack_front(header, [pack_network(network) for network in networks], plan.frequencies, lengths)
         self.size, self.notes = len(self._front) + sum(lengths), header.notes
@@ -113,7 +115,9 @@ class Draft:
         decoded, outcomes = [record.decoded[: box.shape[0], : box.shape[1]] for record in records], []
         for piece, cells, record in zip(job.pieces, decoded, records, strict=True):
             own = piece.crop(box.within(job.around))
-            outcomes.append((Tally.of(own.cells, cells, own.usable(), self._context.row_weights(box)), record.used_network))
+            outcomes.append(
+                (Tally.of(own.cells, cells, own.usable(), self._context.row_weights(box)), record.used_network)
+            )
         chunk = seal_chunk(self._tiling.chunk(job.tile, job.group), b"".join(record.data for record in records))
         return job.group, chunk, _fingerprint(decoded), outcomes
 
@@ -143,8 +147,13 @@ class Draft:
             weighted_rmse=brief(self.errors.weighted_rmse * parts**0.5) if self._context.geographic else None,
             rounding=header.notes.rounding if networks else {},
         )
-        groups = [replace(group, planes=planes[own.start : own.stop]) for group, own in zip(header.groups, self._tiling.planes_of, strict=True)]
-        shapes = [Architecture(activation=n.network.activation, weights=n.format, sizes=n.network.sizes) for n in networks]
+        groups = [
+            replace(group, planes=planes[own.start : own.stop])
+            for group, own in zip(header.groups, self._tiling.planes_of, strict=True)
+        ]
+        shapes = [
+            Architecture(activation=n.network.activation, weights=n.format, sizes=n.network.sizes) for n in networks
+        ]
         return replace(header, groups=groups, networks=shapes, notes=notes), networks
 
     def write(self, file: BinaryIO) -> None:
@@ -155,7 +164,9 @@ class Draft:
         file.flush()
         decoder, groups = ChunkDecoder(Container(file)), len(self._tiling.planes_of)
         found = ordered_map(
-            lambda chunk: _fingerprint(decoder.decode(*divmod(chunk, groups))), range(self._tiling.chunks), self._context.settings.threads
+            lambda chunk: _fingerprint(decoder.decode(*divmod(chunk, groups))),
+            range(self._tiling.chunks),
+            self._context.settings.threads,
         )
         if list(reported(found, "checking", self._tiling.chunks, self._context.progress)) != self._fingerprints:
             raise NfzError("the encoded file does not decode to what was encoded; nothing was written")

@@ -46,7 +46,9 @@ class FieldData:
     def __init__(self, context: Context, header: Header, rng: np.random.Generator) -> None:
         self._context, self._rng, raster, tiling = context, rng, header.raster, Tiling(header)
         if any(raster.is_exact(plane) for plane in range(raster.data_planes)):
-            raise OptionError(f"a field cannot hold the palette, alpha, bool or float16 cells of {context.source.name}; use the default preset")
+            raise OptionError(
+                f"a field cannot hold the palette, alpha, bool or float16 cells of {context.source.name}; use the default preset"
+            )
         share = MOST_VALUES / (raster.cells * raster.parts)
         self.ranges = [np.zeros(0, raster.plane_type(0))] * raster.data_planes
         parts = []
@@ -56,7 +58,9 @@ class FieldData:
                 size = box.shape[0] * box.shape[1]
                 rows, columns = np.divmod(np.flatnonzero(rng.random(size) < share), box.shape[1])
                 values = np.empty((raster.data_planes, len(rows)))
-                parts.append(Points(rows + (box.top + 0.5), columns + (box.left + 0.5), values, context.row_weights(box)[rows]))
+                parts.append(
+                    Points(rows + (box.top + 0.5), columns + (box.left + 0.5), values, context.row_weights(box)[rows])
+                )
             for plane, surroundings in zip(tiling.planes_of[job.group], job.pieces, strict=True):
                 if plane < raster.data_planes:
                     piece = surroundings.crop(box.within(job.around))
@@ -64,7 +68,9 @@ class FieldData:
                     seen = np.concatenate([self.ranges[plane], piece.cells[piece.usable()]])
                     self.ranges[plane] = extremes(seen) if len(seen) else seen
         self.cells = Points.joined(parts)
-        self._windows = survey(context.source, range(raster.data_planes), max(WINDOW_VALUES // raster.data_planes, 1)).windows
+        self._windows = survey(
+            context.source, range(raster.data_planes), max(WINDOW_VALUES // raster.data_planes, 1)
+        ).windows
 
     def scaled(self, field: Field) -> Field:
         """The field with outputs that are about -1 to 1. Bands share a scale, since their errors add up."""
@@ -78,7 +84,9 @@ class FieldData:
         """Random points with the source's cubic surface there; their own cells; and how far bilinear is from cubic."""
         total, points, homes, doubts = sum(window.cells for window in self._windows), [], [], []
         for box, pieces in self._windows:
-            rows, columns = (self._rng.random(-(-count * box.shape[0] * box.shape[1] // total)) * side for side in box.shape)
+            rows, columns = (
+                self._rng.random(-(-count * box.shape[0] * box.shape[1] // total)) * side for side in box.shape
+            )
             cubic, bilinear, own = np.empty((3, len(pieces), len(rows)))
             for plane, piece in enumerate(pieces):
                 patch = _padded(_numbers(piece), box)

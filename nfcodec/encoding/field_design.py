@@ -29,7 +29,7 @@ PRESETS = {
 }
 LAYERS, FREQUENCIES = 4, 128
 # On the unit sphere. A flat raster has a third of its area, so the same detail takes higher frequencies.
-SIGMA, OMEGA, FLAT_BOOST = 6.0, 30.0, 1.5
+SIGMA, OMEGA, FLAT_BOOST = 6.0, 60.0, 1.5
 # A small raster needs lower ones, or the field is noise between its cells.
 CELLS_PER_SIGMA, CELLS_PER_OMEGA = 24, 2
 
@@ -46,7 +46,9 @@ def placement(raster: Raster, coordinates: str) -> Field:
         across, _, left, _, down, top = (number / turn for number in raster.transform)
         return Field("xyz", (left, across), (top, down), [], [])
     cell = 2 / max(raster.width, raster.height)
-    return Field("x" if raster.height == 1 else "xy", (-raster.width * cell / 2, cell), (-raster.height * cell / 2, cell), [], [])
+    return Field(
+        "x" if raster.height == 1 else "xy", (-raster.width * cell / 2, cell), (-raster.height * cell / 2, cell), [], []
+    )
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,9 @@ class Design:
         if design.activation != "sine" and settings.omega:
             raise OptionError("--omega needs --activation sine")
         if design.parameters > MOST_WEIGHTS or design.sizes[-1] > 2048:
-            raise OptionError(f"a field holds at most {MOST_WEIGHTS} weights and 2048 bands; this one needs {design.parameters} weights")
+            raise OptionError(
+                f"a field holds at most {MOST_WEIGHTS} weights and 2048 bands; this one needs {design.parameters} weights"
+            )
         return design
 
     @property
@@ -101,7 +105,9 @@ class Design:
         """(waves, axes), in turns for each unit, as the file stores them."""
         # Coordinates span two units, and a whole turn over less would map two places to one.
         basic = np.eye(self.axes)[: self.waves] / 4
-        return round_floats(rng.normal(0, self.sigma, (self.waves, self.axes)) if self.encoding == "gaussian" else basic, "float16")
+        return round_floats(
+            rng.normal(0, self.sigma, (self.waves, self.axes)) if self.encoding == "gaussian" else basic, "float16"
+        )
 
     def first_weights(self, rng: np.random.Generator) -> Network:
         """For sine, SIREN's initialization (Sitzmann et al. 2020), with omega multiplied into the weights."""

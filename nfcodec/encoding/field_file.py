@@ -34,9 +34,15 @@ def plan_field(task: FieldTask, fit: Fit, notes: Notes) -> Plan:
         values = surface.cells(*box) if planes.start < raster.data_planes else np.empty(0)
         for plane, surroundings in zip(planes, job.pieces, strict=True):
             piece = surroundings.crop(box.within(job.around))
-            zones = field_zones(piece, task.context.settings.sea_level, task.data.ranges[plane]) if plane < raster.data_planes else None
+            zones = (
+                field_zones(piece, task.context.settings.sea_level, task.data.ranges[plane])
+                if plane < raster.data_planes
+                else None
+            )
             decoded = zones and zones.confine(cast(values[plane], piece.cells.dtype))
-            records.append(exact_record(piece.cells) if zones is None or decoded is None else zones_record(zones, decoded))
+            records.append(
+                exact_record(piece.cells) if zones is None or decoded is None else zones_record(zones, decoded)
+            )
         return records
 
     shape = Architecture(network.activation, fit.stored.format, network.sizes)
@@ -47,17 +53,23 @@ def plan_field(task: FieldTask, fit: Fit, notes: Notes) -> Plan:
 def _measure(task: FieldTask, design: Design, fit: Fit) -> Notes:
     """The error between cells, and each weight format's drift."""
     between, homes, doubts = task.data.between(MEASURED_POINTS)
-    between_rmse, cell_rmse = (root_mean_square(task.values(fit.stored.network, fit.frequencies, own) - own.values) for own in (between, homes))
+    between_rmse, cell_rmse = (
+        root_mean_square(task.values(fit.stored.network, fit.frequencies, own) - own.values) for own in (between, homes)
+    )
     advice = None
     if between_rmse > 1.25 * cell_rmse + 2 * root_mean_square(doubts) + 0.002 * task.field.scales[0]:
-        culprit = "--sigma" if design.encoding == "gaussian" else "--omega" if design.activation == "sine" else "--width"
+        culprit = (
+            "--sigma" if design.encoding == "gaussian" else "--omega" if design.activation == "sine" else "--width"
+        )
         advice = f"the field fits its cells but is noise between them; lower {culprit}"
     cells, rounding = task.data.cells.thinned(MEASURED_POINTS, task.rng), {}
     reference = task.values(fit.unrounded, fit.frequencies, cells)
     for weights in CHOICES["weights"]:
         stored = round_network(fit.unrounded, weights)
         drift = np.abs(task.values(stored.network, fit.frequencies, cells) - reference)
-        rounding[weights] = Rounding(len(pack_network(stored)), None, brief(np.nanmean(drift), 3), brief(np.nanmax(drift), 3))
+        rounding[weights] = Rounding(
+            len(pack_network(stored)), None, brief(np.nanmean(drift), 3), brief(np.nanmax(drift), 3)
+        )
     return Notes(between_rmse=brief(between_rmse), advice=advice, rounding=rounding)
 
 
@@ -72,14 +84,24 @@ def _within_budget(task: FieldTask, budget: int) -> Draft:
     # The smallest network shows what the header and the masks take.
     least = _narrowed(task.design, 1, settings.frequencies)
     untrained = round_network(least.first_weights(task.rng), settings.weights)
-    overhead = Draft(context, plan_field(task, Fit(untrained, untrained.network, least.frequencies(task.rng)), Notes())).size + NOTES_BYTES
+    overhead = (
+        Draft(context, plan_field(task, Fit(untrained, untrained.network, least.frequencies(task.rng)), Notes())).size
+        + NOTES_BYTES
+    )
     designs = [_narrowed(task.design, width, settings.frequencies) for width in range(1, 513)]
     room = budget - overhead
     while True:
-        sizes = [own.parameters * BYTES_PER_WEIGHT[settings.weights] + 2 * own.waves * own.axes + 2 * sum(own.sizes[1:]) for own in designs]
+        sizes = [
+            own.parameters * BYTES_PER_WEIGHT[settings.weights] + 2 * own.waves * own.axes + 2 * sum(own.sizes[1:])
+            for own in designs
+        ]
         designs = [own for own, size in zip(designs, sizes, strict=True) if size <= room]
         if not designs:
-            raise too_small(budget, int(overhead + sizes[0]) + 1 if sizes else overhead + NOTES_BYTES, context.source.raster.raw_bytes)
+            raise too_small(
+                budget,
+                int(overhead + sizes[0]) + 1 if sizes else overhead + NOTES_BYTES,
+                context.source.raster.raw_bytes,
+            )
         fit = task.fit(design := designs.pop(), settings.weights, task.default_steps())
         draft = Draft(context, plan_field(task, fit, _measure(task, design, fit)))
         if draft.size <= budget:
@@ -113,7 +135,9 @@ def _to_error(task: FieldTask) -> Draft:
     if not meets_everywhere(fit):
         notes = draft_of(fit).notes
         reached = f"a maximum error of {notes.max_error:.4g} and an RMSE of {notes.rmse:.4g}"
-        raise TargetError(f"after {steps} steps the field reached only {reached}; raise --steps or --width, or use the default preset")
+        raise TargetError(
+            f"after {steps} steps the field reached only {reached}; raise --steps or --width, or use the default preset"
+        )
     return draft_of(fit)
 
 

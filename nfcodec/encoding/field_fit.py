@@ -16,12 +16,12 @@ from nfcodec.field.surface import Surface, coordinates
 from nfcodec.network.description import Network, WeightFormat
 from nfcodec.network.weights import StoredNetwork
 from nfcodec.parallel import ordered_map
-import os
-def ENV(n,d): return type(d)(os.environ.get(n,d))
 
-BATCH = ENV("BATCH",4096)
-STEPS = (0, ENV("STEPS",5000), 15000, 50000)  # For each effort.
-LEARNING_RATES = {"sine": ENV("LR",0.004), "gelu": ENV("LR",0.004), "relu": ENV("LR",0.004), "tanh": ENV("LR",0.004)}
+BATCH = 4096
+STEPS = (0, 10_000, 30_000, 100_000)  # For each effort.
+LEARNING_RATES = {"sine": 0.014, "gelu": 0.01, "relu": 0.01, "tanh": 0.01}
+# The first layer's few weights set the frequencies and have far to go; the last layer's are small.
+COORDINATE_LAYER_RATE, LAST_LAYER_RATE = 3.0, 0.1
 POINTS_PER_WEIGHT = 8  # With fewer, a network can fit them all and be noise between them.
 CHECKS = 20
 POINTS_PER_JOB = 2**14
@@ -64,7 +64,9 @@ class FieldTask:
         """The decoded surface at the points, clamped as the decoder does; NaN where the source has no value."""
         surface = Surface(self.field, network, frequencies)
         jobs = (slice(start, start + POINTS_PER_JOB) for start in range(0, max(len(points.rows), 1), POINTS_PER_JOB))
-        parts = ordered_map(lambda job: surface.values(points.rows[job], points.columns[job]), jobs, self.context.settings.threads)
+        parts = ordered_map(
+            lambda job: surface.values(points.rows[job], points.columns[job]), jobs, self.context.settings.threads
+        )
         values = np.concatenate(list(parts), axis=1)
         for own, span in zip(values, self.data.ranges, strict=True):
             own.clip(*(span if len(span) else (0, 0)), out=own)
@@ -84,10 +86,17 @@ class FieldTask:
             return cells, chances
         extra = self.data.between(max(missing, len(cells.rows)))[0]
         extra_chances = extra.areas if by_area and self.field.coordinates == "xyz" else np.ones(len(extra.rows))
-        return Points.joined([cells, extra]), np.concatenate([chances / chances.sum(), extra_chances / (3 * extra_chances.sum() or 1)])
+        return Points.joined([cells, extra]), np.concatenate(
+            [chances / chances.sum(), extra_chances / (3 * extra_chances.sum() or 1)]
+        )
 
     def fit(
-        self, design: Design, weights: WeightFormat, steps: int, good_enough: Callable[[Fit], bool] | None = None, stage: str = "training"
+        self,
+        design: Design,
+        weights: WeightFormat,
+        steps: int,
+        good_enough: Callable[[Fit], bool] | None = None,
+        stage: str = "training",
     ) -> Fit:
         """Train for `steps`, or until the stored network is `good_enough`."""
         from nfcodec.training.field_error import field_batches
@@ -99,9 +108,25 @@ class FieldTask:
         points, chances = self._training_points(design, by_area=good_enough is None)
         targets = (points.values - np.array(field.offsets)[:, None]) / (field.scales[0] or 1)
         size, peaks = min(BATCH, max(len(self.data.cells.rows), 512)), settings.max_error is not None
-        batches = field_batches(coordinates(field, points.rows, points.columns), targets, chances, frequencies, size, peaks, self.rng, device)
+        batches = field_batches(
+            coordinates(field, points.rows, points.columns),
+            targets,
+            chances,
+            frequencies,
+            size,
+            peaks,
+            self.rng,
+            device,
+        )
         rate = settings.learning_rate or LEARNING_RATES[design.activation]
-        schedule = Schedule(steps, rate, weights, rounding_from=ENV("RF",0.85), first_layer_boost=1.0 if design.waves else ENV("BOOST",10.0))
+        schedule = Schedule(
+            steps,
+            rate,
+            weights,
+            rounding_from=0.85,
+            end_rates=(1.0 if design.waves else COORDINATE_LAYER_RATE, LAST_LAYER_RATE),
+            rough_until=0.0 if good_enough else 0.9,
+        )
         shown = stage
         with torch_threads(settings.threads):
             trainer = Trainer(design.first_weights(self.rng), schedule, device)

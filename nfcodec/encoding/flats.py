@@ -68,7 +68,12 @@ def find_flats(cells: np.ndarray, numeric: np.ndarray, widespread: np.ndarray) -
     seeds = np.zeros(0, np.int64)
     if len(widespread):
         rows, columns = np.ogrid[: cells.shape[0], : cells.shape[1]]
-        sides = (columns, columns + rows[-1] * columns.size, rows * columns.size, rows * columns.size + columns.size - 1)
+        sides = (
+            columns,
+            columns + rows[-1] * columns.size,
+            rows * columns.size,
+            rows * columns.size + columns.size - 1,
+        )
         border = np.concatenate([side.ravel() for side in sides])
         seeds = border[np.isin(cells.take(border), widespread)]
     state = (~numeric).astype(np.uint8)

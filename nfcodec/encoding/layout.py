@@ -20,5 +20,7 @@ def plane_groups(raster: Raster) -> list[range]:
     groups = []
     for _, run in itertools.groupby(range(raster.planes), raster.is_exact):
         planes = list(run)
-        groups += [range(start, min(start + MOST_GROUP_PLANES, planes[-1] + 1)) for start in planes[::MOST_GROUP_PLANES]]
+        groups += [
+            range(start, min(start + MOST_GROUP_PLANES, planes[-1] + 1)) for start in planes[::MOST_GROUP_PLANES]
+        ]
     return groups

@@ -43,7 +43,10 @@ class _Planner:
         if settings.max_error and not exact:
             self._bound = settings.max_error * self._part_share
         widest = Fidelity(self._bound).nominal_step(self._dtype) or self._study.finest_step
-        self._step_limits = self._study.finest_step / 2, max(min(256 * self._study.extent, widest), self._study.finest_step)
+        self._step_limits = (
+            self._study.finest_step / 2,
+            max(min(256 * self._study.extent, widest), self._study.finest_step),
+        )
 
     def _estimated_measure(self, estimate: Estimate) -> float:
         return estimate.rmse / self._part_share if self._context.byte_budget is None else estimate.size + FRONT_BYTES
@@ -66,7 +69,12 @@ class _Planner:
         programs = {guides: compile_heads(starting_network(SHAPES[2], guides)) for guides in self._guides}
         if self._target is not None:
             plain = self._aim(_with_step(plain, 3.5 * (context.settings.rmse or study.extent / 2000)), programs)[0]
-        custom = context.settings.steps or context.settings.width or context.settings.layers is not None or context.settings.activation
+        custom = (
+            context.settings.steps
+            or context.settings.width
+            or context.settings.layers is not None
+            or context.settings.activation
+        )
         fits = context.byte_budget is None or (plain.fidelity.step or 0) <= study.finest_step
         estimate = study.choose_methods(plain, programs, may_skip_model=fits and not custom)
         styles = styles_for(plain, estimate.bits, study.finest_step, plain.fidelity.nominal_step(self._dtype))
@@ -94,7 +102,10 @@ class _Planner:
         networks = tuned(style, start, STEPS[1])
         if effort == 1:
             return style, min(networks, start, key=lambda networks: self._score(style, networks, False))
-        trials = [(style, networks), *((other, tuned(other, networks, STEPS[1])) for other in styles[1 : CANDIDATES[effort]])]
+        trials = [
+            (style, networks),
+            *((other, tuned(other, networks, STEPS[1])) for other in styles[1 : CANDIDATES[effort]]),
+        ]
         style, networks = min(trials, key=lambda trial: self._score(*trial, True))
         starts = [networks, *(starting_networks(context, shape, self._guides, size) for shape in shapes[1:])]
         finalists = [networks, start, *(tuned(style, start, STEPS[effort]) for start in starts)]
@@ -109,7 +120,10 @@ class _Planner:
         for group in plane_groups(raster):
             modelled = not raster.is_exact(group.start)
             traits |= {plane: self._study.traits_of(plane, at) for at, plane in enumerate(group) if modelled}
-            planes = [Plane(network=order.index(guides_at(at)), guides=guides_at(at)) if modelled else Plane() for at in range(len(group))]  # type: ignore[arg-type]
+            planes = [
+                Plane(network=order.index(guides_at(at)), guides=guides_at(at)) if modelled else Plane()
+                for at in range(len(group))
+            ]  # type: ignore[arg-type]
             groups.append(Group(planes=planes, seam_step=seam_step if any(map(traits.get, group)) else 0.0))
 
         def encode(job: Job, tiling: Tiling) -> list[Record]:
@@ -117,7 +131,9 @@ class _Planner:
             walker, inside, records = Walker(box.shape), box.within(job.around), []
             for at, (plane, piece) in enumerate(zip(tiling.planes_of[job.group], job.pieces, strict=True)):
                 if own := traits.get(plane):
-                    records.append(Prepared(piece, inside, style, own, edges, seam_step).encode(walker, programs[guides_at(at)]))
+                    records.append(
+                        Prepared(piece, inside, style, own, edges, seam_step).encode(walker, programs[guides_at(at)])
+                    )
                 else:
                     records.append(exact_record(piece.cells[inside]))
                 walker.next_band()
@@ -145,7 +161,9 @@ class _Planner:
 
         def attempt(step: float) -> tuple[float, Draft]:
             finest = step <= self._step_limits[0]
-            draft = Draft(context, self._plan(Style(Fidelity(0.0)) if finest else _with_step(style, step), networks, notes))
+            draft = Draft(
+                context, self._plan(Style(Fidelity(0.0)) if finest else _with_step(style, step), networks, notes)
+            )
             return draft.errors.rmse * self._raster.parts**0.5 if budget is None else draft.size, draft
 
         # The slopes that elevation models typically show at this rate.

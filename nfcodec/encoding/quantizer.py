@@ -24,7 +24,9 @@ class Fidelity(NamedTuple):
         """The bins' width before any allowance for rounding; 0 if the result is lossless."""
         integers, widest = dtype.kind != "f", LARGEST_STEP
         if self.bound is not None:
-            widest = min(2 * math.floor(self.bound) + 1.0 if integers and self.bound < widest else 2 * self.bound, widest)
+            widest = min(
+                2 * math.floor(self.bound) + 1.0 if integers and self.bound < widest else 2 * self.bound, widest
+            )
         step = min(widest, self.step or widest)
         return 0.0 if integers and step <= 1 else step
 
@@ -55,12 +57,16 @@ def _for_integers(values: np.ndarray, span: np.ndarray, fidelity: Fidelity) -> t
     spacing, step = integer_spacing(values, span[0]), fidelity.nominal_step(span.dtype)
     width = 1 if step <= spacing else int(step - 1) // spacing + 1
     snapped = Scaling(span, float(spacing), width=width)
-    if width == 1 and step <= spacing or (fidelity.step is None and width <= MOST_SNAPPED_WIDTH and snapped.top < 2**22):
+    if (width == 1 and step <= spacing) or (
+        fidelity.step is None and width <= MOST_SNAPPED_WIDTH and snapped.top < 2**22
+    ):
         return snapped, (width - 1) / 2
     return _stepped(span, step, np.inf if fidelity.bound is None else math.floor(fidelity.bound) + 0.5)
 
 
-def _for_floats(values: np.ndarray, span: np.ndarray, fidelity: Fidelity, lattice: Fraction | None) -> tuple[Scaling, float]:
+def _for_floats(
+    values: np.ndarray, span: np.ndarray, fidelity: Fidelity, lattice: Fraction | None
+) -> tuple[Scaling, float]:
     last_place = math.ulp(float(np.abs(span).max())) * 2.0 ** (52 - np.finfo(span.dtype).nmant)
     rounding = last_place * (0.5 if span.itemsize == 4 else 4)
     limit = np.inf if fidelity.bound is None else limit_for(fidelity.bound, span.dtype)
@@ -79,7 +85,9 @@ def _for_floats(values: np.ndarray, span: np.ndarray, fidelity: Fidelity, lattic
     return _float_bits(values, span), 0.0
 
 
-def choose_scaling(values: np.ndarray, span: np.ndarray, fidelity: Fidelity, lattice: Fraction | None) -> tuple[Scaling, float]:
+def choose_scaling(
+    values: np.ndarray, span: np.ndarray, fidelity: Fidelity, lattice: Fraction | None
+) -> tuple[Scaling, float]:
     """For the coded `values`. Also returns how far, in levels, a cell may end up from its source."""
     if span.dtype.kind == "f":
         return _for_floats(values, span, fidelity, lattice)

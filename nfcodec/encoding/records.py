@@ -27,7 +27,6 @@ from nfcodec.rasters.source import Piece
 from nfcodec.reading.chunks import RAW, ZONED
 
 
-
 class Record(NamedTuple):
     data: bytes
     decoded: np.ndarray
@@ -111,7 +110,9 @@ class Prepared:
 
     def gather(self, walker: Walker, program: Program, rate: float) -> np.ndarray:
         """Training samples."""
-        return walker.encode(self._new_tile(), program, self._source, self._aims, self._tolerance, self._style.dead_zone, rate)[2]
+        return walker.encode(
+            self._new_tile(), program, self._source, self._aims, self._tolerance, self._style.dead_zone, rate
+        )[2]
 
     def encode(self, walker: Walker, program: Program) -> Record:
         cells, zones = self.cells, self._zones
@@ -120,7 +121,9 @@ class Prepared:
         if not self.coded_cells:
             return zones_record(zones, cells)
         tile, scaling, bound = self._new_tile(), self._scaling, self._style.fidelity.bound
-        codes, indices, _ = walker.encode(tile, program, self._source, self._aims, self._tolerance, self._style.dead_zone)
+        codes, indices, _ = walker.encode(
+            tile, program, self._source, self._aims, self._tolerance, self._style.dead_zone
+        )
         parts = [zones_record(zones, cells).data, scaling.pack(), varint(self._first_level), self._seam_block]
         parts.append(block(write_stream(codes, indices)))
         if isinstance(scaling, FloatBits):

@@ -27,7 +27,10 @@ class Rehearsal:
         self.windows, self._threads = sample.windows, threads
         self._prepared = list(
             ordered_map(
-                lambda window: [own and Prepared(piece, EVERYTHING, style, own) for piece, own in zip(window.pieces, traits, strict=True)],
+                lambda window: [
+                    own and Prepared(piece, EVERYTHING, style, own)
+                    for piece, own in zip(window.pieces, traits, strict=True)
+                ],
                 sample.windows,
                 threads,
             )
@@ -37,7 +40,9 @@ class Rehearsal:
 
     def _coded(self, guides: int | None = None) -> list[Prepared]:
         planes = [(at, prepared) for window in self._prepared for at, prepared in enumerate(window)]
-        return [prepared for at, prepared in planes if prepared and prepared.coded_cells and guides in (None, guides_at(at))]
+        return [
+            prepared for at, prepared in planes if prepared and prepared.coded_cells and guides in (None, guides_at(at))
+        ]
 
     def coded_cells(self, guides: int | None = None) -> int:
         return sum(prepared.coded_cells for prepared in self._coded(guides))
@@ -56,7 +61,9 @@ class Rehearsal:
                 if prepared:
                     record = prepared.encode(walker, programs[guides_at(at)])
                     sizes[at] = len(record.data)
-                    errors += Tally.of(prepared.cells, record.decoded, window.pieces[at].usable(), np.ones(len(prepared.cells)))
+                    errors += Tally.of(
+                        prepared.cells, record.decoded, window.pieces[at].usable(), np.ones(len(prepared.cells))
+                    )
                 walker.next_band()
             return sizes, errors
 
@@ -75,4 +82,6 @@ class Rehearsal:
                 walker.next_band()
             return samples
 
-        return [part for parts in ordered_map(gather_window, range(len(self._prepared)), self._threads) for part in parts]
+        return [
+            part for parts in ordered_map(gather_window, range(len(self._prepared)), self._threads) for part in parts
+        ]

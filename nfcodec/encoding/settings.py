@@ -67,7 +67,9 @@ def flag(name: str) -> str:
 
 def parse_size(size: object) -> int:
     """Bytes, from a number or from text such as '300KB' or '0.3 mb'."""
-    match = re.fullmatch(r"\s*((?:\d+\.?\d*|\.\d+)(?:e\+?\d{1,2})?)\s*(?:([kmgt])i?)?(?:b|bytes?)?\s*", str(size).lower())
+    match = re.fullmatch(
+        r"\s*((?:\d+\.?\d*|\.\d+)(?:e\+?\d{1,2})?)\s*(?:([kmgt])i?)?(?:b|bytes?)?\s*", str(size).lower()
+    )
     count = float(match[1]) * 1024 ** " kmgt".index(match[2] or " ") if match else 0
     if not 1 <= count < 2**62:
         raise OptionError(f"--size must be like 300KB, 0.3MB or 307200, not {size!r}")
@@ -144,6 +146,8 @@ def check_options(options: Options) -> Settings:
             raise OptionError("a field needs training and a hidden layer: --effort and --layers must be 1 or more")
     elif misplaced := [name for name in _FIELD_ONLY if given.get(name, "auto") != "auto"]:
         raise OptionError(f"{flag(misplaced[0])} needs a field preset: siren, fourier, relu or tanh")
-    elif given.get("effort") == 0 and (trained := {"activation", "layers", "width", "steps", "learning_rate"} & set(given)):
+    elif given.get("effort") == 0 and (
+        trained := {"activation", "layers", "width", "steps", "learning_rate"} & set(given)
+    ):
         raise OptionError(f"{flag(min(trained))} needs training, which --effort 0 skips")
     return Settings(**given | {"threads": thread_count(given.get("threads"))})

@@ -41,7 +41,7 @@ def starting_network(hidden: tuple[int, ...], guides: int, activation: Activatio
         network = _shipped(WEIGHTS_FILE, hidden, guides > 0)
         matrices = (network.matrices[0][:, :inputs], *network.matrices[1:])
         return Network(activation, matrices, network.biases, network.skip[:, :inputs])
-    linear, network = starting_network((), guides), untrained(hidden, activation, guides, np.random.default_rng(seed))
+    linear, network = (starting_network((), guides), untrained(hidden, activation, guides, np.random.default_rng(seed)))
     network.biases[-1][:HEADS] = linear.biases[0][:HEADS]
     network.skip[:] = linear.skip + linear.matrices[0][:HEADS]
     return network

@@ -34,7 +34,13 @@ def _widespread(pieces: list[Piece]) -> np.ndarray:
     for piece in pieces:
         sparse = piece.cells[::8, ::8]
         rows = (sparse[:, :-2] == sparse[:, 1:-1]) & (sparse[:, 2:] == sparse[:, 1:-1])
-        level = rows[:-2] & rows[1:-1] & rows[2:] & (sparse[:-2] == sparse[1:-1])[:, 1:-1] & (sparse[2:] == sparse[1:-1])[:, 1:-1]
+        level = (
+            rows[:-2]
+            & rows[1:-1]
+            & rows[2:]
+            & (sparse[:-2] == sparse[1:-1])[:, 1:-1]
+            & (sparse[2:] == sparse[1:-1])[:, 1:-1]
+        )
         found.append(sparse[1:-1, 1:-1][level])
         total += sparse.size
     values, counts = np.unique(np.concatenate(found), return_counts=True)
@@ -65,7 +71,11 @@ class Study:
         floats = values.dtype.kind == "f"
         lattice = float_lattice(values[:: len(values) // 2**15 + 1]) if floats else None
         low, high = map(float, extremes(values)) if len(values) else (0.0, 1.0)
-        last_place = max(float(np.spacing(np.abs(values).mean(dtype=np.float64).astype(values.dtype))), 1e-30) if floats and len(values) else 1.0
+        last_place = (
+            max(float(np.spacing(np.abs(values).mean(dtype=np.float64).astype(values.dtype))), 1e-30)
+            if floats and len(values)
+            else 1.0
+        )
         self.finest_step = min(self.finest_step, float(lattice or last_place), 1e30)
         self.extent = min(max(self.extent, high - low, self.finest_step), 1e34)
         return Traits(lattice, _widespread([window.pieces[position] for window in sample.windows]))
@@ -100,8 +110,15 @@ class Study:
                 # A rough look at two blocks rules out most planes.
                 share = sum(cells.size for cells in blocks[:2]) / sum(cells.size for cells in blocks)
                 raw = sum(len(raw_record(cells, level=1).data) for cells in blocks[:2]) / share
-                patchy = np.mean([np.mean(cells[:, 1:] == cells[:, :-1]) if cells.shape[1] > 1 else 1 for cells in blocks]) > 0.3
-                limit = sizes[position] + SMALLEST_NETWORK_BYTES if probe.scale == 1 else sizes[position] * 0.95 - 50 * len(blocks)
+                patchy = (
+                    np.mean([np.mean(cells[:, 1:] == cells[:, :-1]) if cells.shape[1] > 1 else 1 for cells in blocks])
+                    > 0.3
+                )
+                limit = (
+                    sizes[position] + SMALLEST_NETWORK_BYTES
+                    if probe.scale == 1
+                    else sizes[position] * 0.95 - 50 * len(blocks)
+                )
                 if own is None or not may_skip_model or (raw > 1.5 * limit and not patchy):
                     continue
                 if sum(len(exact_record(cells).data) for cells in blocks) < limit:

@@ -41,6 +41,10 @@ def styles_for(plain: Style, bits: float, finest_step: float, step: float) -> li
         return [plain]
     floor = max(NARROWEST, finest_step / step)
     return [
-        replace(plain, dead_zone=0.08, model=Multiscale(narrowing=_geometric(ratio, floor), pull=0.25, output_contexts=bound is None))
+        replace(
+            plain,
+            dead_zone=0.08,
+            model=Multiscale(narrowing=_geometric(ratio, floor), pull=0.25, output_contexts=bound is None),
+        )
         for ratio in (likeliest, likeliest**0.7, likeliest**1.3)
     ]

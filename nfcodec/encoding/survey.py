@@ -27,7 +27,9 @@ class Window(NamedTuple):
 
     @property
     def busy(self) -> bool:
-        return any((bits := bits_of(piece.cells[::3, ::3])).min() != bits.max() or bits.size < 64 for piece in self.pieces)
+        return any(
+            (bits := bits_of(piece.cells[::3, ::3])).min() != bits.max() or bits.size < 64 for piece in self.pieces
+        )
 
 
 class Sample(NamedTuple):
@@ -38,7 +40,9 @@ class Sample(NamedTuple):
         """Evenly spread busy blocks that hold about `cells` cells, if there are more."""
         if sum(window.cells for window in self.windows) <= cells:
             return self
-        blocks = [window.crop(box) for window in self.windows for box in window.box.blocks(*_window_shape(window.box, side))]
+        blocks = [
+            window.crop(box) for window in self.windows for box in window.box.blocks(*_window_shape(window.box, side))
+        ]
         blocks = [block for block in blocks if block.busy] or blocks[:1]
         sizes = np.cumsum([block.cells for block in blocks])
         count = max(cells // side**2, 1)
@@ -73,4 +77,6 @@ def survey(source: Source, planes: range, cells: int, side: int = 256) -> Sample
         busy = [window for window in seen.values() if window.busy]
         if len(busy) >= wanted * 0.6:
             break
-    return Sample(busy or [*seen.values()][:1], raster.height * raster.width / sum(window.cells for window in seen.values()))
+    return Sample(
+        busy or [*seen.values()][:1], raster.height * raster.width / sum(window.cells for window in seen.values())
+    )

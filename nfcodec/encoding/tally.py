@@ -10,7 +10,9 @@ from nfcodec.cells.zones import bits_of, extremes
 def distances(source: np.ndarray, decoded: np.ndarray) -> np.ndarray:
     """|decoded - source| in float64, with no wrap-around."""
     if source.dtype.kind in "iu":
-        return (np.maximum(source, decoded) - np.minimum(source, decoded)).view(f"u{source.itemsize}").astype(np.float64)
+        return (
+            (np.maximum(source, decoded) - np.minimum(source, decoded)).view(f"u{source.itemsize}").astype(np.float64)
+        )
     with np.errstate(all="ignore"):
         differences = np.subtract(decoded, source, dtype=np.result_type(source, np.float64))
     return np.abs(differences)
@@ -47,14 +49,20 @@ class Tally:
 
     @classmethod
     def of(cls, source: np.ndarray, decoded: np.ndarray, usable: np.ndarray, row_weights: np.ndarray) -> "Tally":
+        identical = np.array_equal(bits_of(source), bits_of(decoded))
+        return cls.of_distances(source, None if identical else distances(source, decoded), usable, row_weights)
+
+    @classmethod
+    def of_distances(
+        cls, source: np.ndarray, apart: np.ndarray | None, usable: np.ndarray, row_weights: np.ndarray
+    ) -> "Tally":
+        """Uses up `apart`, which is None for identical bits."""
         holes = not usable.all()
         counts = np.count_nonzero(usable, axis=1) if holes else np.full(len(usable), usable.shape[1])
-        tally = cls(int(counts.sum()), weight=float((counts * row_weights).sum()), holes=holes)
-        tally.identical = np.array_equal(bits_of(source), bits_of(decoded))
+        tally = cls(int(counts.sum()), weight=float((counts * row_weights).sum()), holes=holes, identical=apart is None)
         if tally.cells:
             tally.low, tally.high = map(float, extremes(source[usable] if holes else source))
-        if not tally.identical:
-            apart = distances(source, decoded)
+        if apart is not None:
             if holes:
                 apart[~usable] = 0
             tally.max_error = float(apart.max())

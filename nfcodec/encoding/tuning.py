@@ -55,9 +55,14 @@ def coarseness_for(size: float) -> float:
 
 def starting_networks(context: Context, hidden: tuple[int, ...], guides: set[int], size: float = np.inf) -> Networks:
     settings = context.settings
-    networks = {count: starting_network(hidden, count, settings.activation or "relu", settings.seed) for count in sorted(guides)}
+    networks = {
+        count: starting_network(hidden, count, settings.activation or "relu", settings.seed) for count in sorted(guides)
+    }
     # With no tuning to make up for it, rounding has to be finer.
-    return {count: Tuned(round_network(net, settings.weights, coarseness_for(size) / 3), net) for count, net in networks.items()}
+    return {
+        count: Tuned(round_network(net, settings.weights, coarseness_for(size) / 3), net)
+        for count, net in networks.items()
+    }
 
 
 def _gather(rehearsals: list[Rehearsal], networks: Networks, guides: int, count: int, latest: Network) -> np.ndarray:
@@ -66,7 +71,9 @@ def _gather(rehearsals: list[Rehearsal], networks: Networks, guides: int, count:
     return np.concatenate([part for rehearsal in rehearsals for part in rehearsal.gather(programs, guides, rate)])
 
 
-def tune(context: Context, rehearsals: list[Rehearsal], networks: Networks, steps: int, size: float, dead_zone: float) -> Networks:
+def tune(
+    context: Context, rehearsals: list[Rehearsal], networks: Networks, steps: int, size: float, dead_zone: float
+) -> Networks:
     from nfcodec.training.code_length import lessons
     from nfcodec.training.loop import Schedule, Trainer
     from nfcodec.training.runtime import choose_device, torch_threads
@@ -94,7 +101,9 @@ def tune(context: Context, rehearsals: list[Rehearsal], networks: Networks, step
 def _code_bytes(network: Network, samples: np.ndarray, lossless: bool) -> float:
     fields = samples[:, -SAMPLE_FIELDS:].T.astype(np.float64)
     outputs = evaluate(compile_networks(network), samples[:, :-SAMPLE_FIELDS].T).reshape(3, HEADS, -1)
-    error, spread, tail = distribution(np, fields, *outputs[:, fields[SAMPLE_HEAD].astype(int), np.arange(len(samples))])
+    error, spread, tail = distribution(
+        np, fields, *outputs[:, fields[SAMPLE_HEAD].astype(int), np.arange(len(samples))]
+    )
     costs = nats(np, error if lossless else error.round(), spread, tail, reach_for(spread))
     return float(np.nansum(costs * fields[SAMPLE_WEIGHT]) / np.log(256))
 
@@ -111,4 +120,6 @@ def rounding_costs(rehearsals: list[Rehearsal], networks: Networks) -> dict[str,
                 weight_bytes[at] += len(pack_network(stored))
                 code_bytes[at] += _code_bytes(stored.network, samples, rehearsals[0].lossless) * scale
     rows = zip(CHOICES["weights"], weight_bytes, code_bytes - code_bytes[0], strict=True)
-    return {weights: Rounding(weight_bytes=int(size), extra_bytes=round(extra)) for weights, size, extra in rows if size}
+    return {
+        weights: Rounding(weight_bytes=int(size), extra_bytes=round(extra)) for weights, size, extra in rows if size
+    }

@@ -31,7 +31,11 @@ def _label_values(bits: np.ndarray, exact: np.ndarray, values: np.ndarray, first
 
 def _exact_values(cells: np.ndarray, exact: np.ndarray, first: int, labels: np.ndarray) -> np.ndarray | None:
     values = np.empty(MOST_ZONES - first, cells.dtype)
-    count = _label_values(bits_of(cells).flatten(), exact.ravel(), bits_of(values), first, labels.ravel()) if exact.any() else 0
+    count = (
+        _label_values(bits_of(cells).flatten(), exact.ravel(), bits_of(values), first, labels.ravel())
+        if exact.any()
+        else 0
+    )
     return None if count < 0 else values[:count]
 
 
@@ -93,7 +97,11 @@ def _zones(piece: Piece, exact: np.ndarray, lossy: bool, sea_level: float | None
         cuts.append(float(piece.nodata))  # type: ignore[arg-type]
     if lossy and sea_level is not None:
         # A level such as 0.1 means the float32 0.1 to those who compare it with float32 cells.
-        level = float(cells.dtype.type(sea_level)) if cells.dtype.kind == "f" and fits(sea_level, cells.dtype) else sea_level
+        level = (
+            float(cells.dtype.type(sea_level))
+            if cells.dtype.kind == "f" and fits(sea_level, cells.dtype)
+            else sea_level
+        )
         cuts.append(level)
         exact = exact | (cells == np.float64(level))
     labels = np.zeros(cells.shape, np.uint8)

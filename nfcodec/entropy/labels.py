@@ -72,7 +72,11 @@ def _code_mixed(coder: Coder, mixer: Mixer, rank: int, contexts: tuple[int, int,
 @subroutine
 def _code_cell(coder: Coder, mixer: Mixer, labels: np.ndarray, at: int, stride: int, count: int) -> int:
     label, rank = labels[at], np.int64(0)
-    west, north, north_east = np.int64(labels[at - 1]), np.int64(labels[at - stride]), np.int64(labels[at - stride + 1])
+    west, north, north_east = (
+        np.int64(labels[at - 1]),
+        np.int64(labels[at - stride]),
+        np.int64(labels[at - stride + 1]),
+    )
     for position in range(CANDIDATES):
         candidate = np.int64(labels[at + NEIGHBOURS[position, 0] * stride + NEIGHBOURS[position, 1]])
         pattern = 0

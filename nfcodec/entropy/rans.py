@@ -8,15 +8,7 @@ import numpy as np
 
 from nfcodec.compiled.jit import inlined, kernel, subroutine
 from nfcodec.compiled.lanes import count_at_most
-from nfcodec.entropy.tables import (
-    CLASS_BITS,
-    CLASS_START,
-    ESCAPE,
-    PLAIN_CLASSES,
-    PRECISION,
-    TOKENS,
-    token_starts,
-)
+from nfcodec.entropy.tables import CLASS_BITS, CLASS_START, ESCAPE, PLAIN_CLASSES, PRECISION, TOKENS, token_starts
 from nfcodec.errors import FormatError
 
 SHIFT_UNIT = 1 << 14
@@ -47,9 +39,7 @@ def _read_raw(state: int, words: np.ndarray, position: int, count: int) -> tuple
 
 
 @inlined
-def read_index(
-    starts: np.ndarray, code: int, state: int, words: np.ndarray, position: int
-) -> tuple[int, int, int]:
+def read_index(starts: np.ndarray, code: int, state: int, words: np.ndarray, position: int) -> tuple[int, int, int]:
     """Returns the index, the new state and the new position."""
     table_at, shift = (code & (SHIFT_UNIT - 1)) * TOKENS, code >> 14
     slot = state & SLOT_MASK
@@ -97,9 +87,7 @@ def _write_raw(state: int, words: np.ndarray, position: int, value: int, count: 
 
 
 @kernel
-def _write_all(
-    starts: np.ndarray, codes: np.ndarray, indices: np.ndarray, words: np.ndarray
-) -> tuple[int, int, int]:
+def _write_all(starts: np.ndarray, codes: np.ndarray, indices: np.ndarray, words: np.ndarray) -> tuple[int, int, int]:
     state, other, position = LOWEST_STATE, LOWEST_STATE, len(words)
     for cell in range(len(codes) - 1, -1, -1):
         state, other = other, state

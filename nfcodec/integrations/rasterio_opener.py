@@ -29,10 +29,14 @@ def opener(path: str | os.PathLike[str], mode: str = "rb") -> BinaryIO:
     raster, dtype = reader.tiles.raster, storable(np.dtype(reader.dtypes[0]))
     validity = plan_validity(reader.tiles.header, dtype, computed=False, overhangs=False)
     if validity.mask == "per band":
-        raise NfzError(f"{name} has a different mask or nodata for each band, which a TIFF cannot hold; use nfcodec.open")
+        raise NfzError(
+            f"{name} has a different mask or nodata for each band, which a TIFF cannot hold; use nfcodec.open"
+        )
 
     def fetch(bands: list[int] | None, box: Box) -> np.ndarray:
-        values, valid = render(reader.tiles, bands or [0], *box_axes(box), threads=1, dtype=dtype, validity=bands is None)
+        values, valid = render(
+            reader.tiles, bands or [0], *box_axes(box), threads=1, dtype=dtype, validity=bands is None
+        )
         return values if valid is None else valid
 
     stored = replace(raster, dtype=dtype.name)

@@ -44,7 +44,9 @@ def _bin_start(size: int, layout: Layout) -> tuple[int, int]:
 
 
 @kernel
-def code_low_bits(bins: np.ndarray, coded: np.ndarray, layout: Layout, bits: np.ndarray, stream: np.ndarray, writing: bool) -> int:
+def code_low_bits(
+    bins: np.ndarray, coded: np.ndarray, layout: Layout, bits: np.ndarray, stream: np.ndarray, writing: bool
+) -> int:
     """Move the coded cells' open bits from `bits` to the zeroed uint64 `stream`, or back. Returns their number."""
     position = 0
     for at in range(len(bins)):

@@ -17,7 +17,9 @@ from nfcodec.network.forward import Program, compile_networks, new_units
 OUTPUTS = 3 * HEADS
 _NO_LEVELS, _NO_SAMPLES = np.empty((0, 0)), np.empty((0, 0), np.float32)
 _NO_INTEGERS = np.empty(0, np.int64)
-_DECODING = Recorder(_NO_LEVELS, _NO_LEVELS, 0.0, 0.0, np.empty(0, np.int32), _NO_INTEGERS, _NO_SAMPLES, 0.0, _NO_INTEGERS)
+_DECODING = Recorder(
+    _NO_LEVELS, _NO_LEVELS, 0.0, 0.0, np.empty(0, np.int32), _NO_INTEGERS, _NO_SAMPLES, 0.0, _NO_INTEGERS
+)
 # Fresh pages cost a tenth of a tile's time, so each thread keeps its pyramids.
 _kept = threading.local()
 
@@ -36,7 +38,9 @@ class Walker:
 
     def __init__(self, shape: Sequence[int]) -> None:
         self._table = level_table(*shape)
-        self._row = Row(*aligned_zeros(len(Row._fields) * (shape[1] // LANES + 3) * LANES).reshape(len(Row._fields), -1))
+        self._row = Row(
+            *aligned_zeros(len(Row._fields) * (shape[1] // LANES + 3) * LANES).reshape(len(Row._fields), -1)
+        )
         self._band = 0
         self._walked: set[int] = set()
 

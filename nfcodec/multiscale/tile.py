@@ -44,13 +44,7 @@ def prepare_tile(
 
 
 def decode_plane(
-    cursor: Cursor,
-    zones: Zones,
-    model: Multiscale,
-    walker: Walker,
-    program: Program,
-    edges: Edges,
-    seam_step: float,
+    cursor: Cursor, zones: Zones, model: Multiscale, walker: Walker, program: Program, edges: Edges, seam_step: float
 ) -> np.ndarray:
     scaling = unpack_scaling(cursor, zones.coded_range())
     first_level, seams = cursor.varint(), []

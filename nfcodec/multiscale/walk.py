@@ -48,13 +48,7 @@ from nfcodec.multiscale.features import (
     describe,
     describe_guide,
 )
-from nfcodec.multiscale.pyramid import (
-    Level,
-    Pyramid,
-    descend,
-    level_of,
-    place,
-)
+from nfcodec.multiscale.pyramid import Level, Pyramid, descend, level_of, place
 from nfcodec.network.forward import Program, run
 
 HEADS = 4  # Midpoints and centres, of the finest level and of the others.
@@ -146,7 +140,9 @@ def _choose_bins(tile: Tile, row: Row, cell: int, width: float, prediction: Lane
 
 
 @subroutine
-def _gather(recorder: Recorder, work: Workspace, sources: np.ndarray, cell: int, head: int, width: float, spare_at: int) -> None:
+def _gather(
+    recorder: Recorder, work: Workspace, sources: np.ndarray, cell: int, head: int, width: float, spare_at: int
+) -> None:
     """Keep some cells as training samples, more of those that cost bits."""
     samples, counts, units = recorder.samples, recorder.counts, work.units
     inputs = samples.shape[1] - SAMPLE_FIELDS
@@ -166,7 +162,9 @@ def _gather(recorder: Recorder, work: Workspace, sources: np.ndarray, cell: int,
 
 
 @subroutine
-def _write_row(recorder: Recorder, row: Row, sources: np.ndarray, aims: np.ndarray, levels: np.ndarray, width: float) -> None:
+def _write_row(
+    recorder: Recorder, row: Row, sources: np.ndarray, aims: np.ndarray, levels: np.ndarray, width: float
+) -> None:
     count, inverse = recorder.counts[0], 1.0 / width
     reach = recorder.tolerance * inverse
     for cell in range(len(levels)):
@@ -175,7 +173,11 @@ def _write_row(recorder: Recorder, row: Row, sources: np.ndarray, aims: np.ndarr
             wanted, actual = (aims[cell] - centre) * inverse, (sources[cell] - centre) * inverse
             index = np.rint(wanted) if abs(wanted) > 0.5 + recorder.dead_zone else 0.0
             if abs(index - actual) > reach:
-                index = np.rint(actual) if reach <= 0.5 else min(max(index, np.ceil(actual - reach)), np.floor(actual + reach))
+                index = (
+                    np.rint(actual)
+                    if reach <= 0.5
+                    else min(max(index, np.ceil(actual - reach)), np.floor(actual + reach))
+                )
             levels[cell] = centre + index * width
             recorder.codes[np.uint64(count)] = np.int32(row.code[cell])
             recorder.indices[np.uint64(count)] = np.int64(index if row.direction[cell] > 0 else -index)
@@ -244,7 +246,7 @@ def _code_row(
     if count == 0:
         return
     _mark_row(row, roles, level, row_number, first)
-    width, head = np.float64(tile.widths[min(2 * number + kind, len(tile.widths) - 1)]), 2 * min(number, 1) + kind
+    width, head = (np.float64(tile.widths[min(2 * number + kind, len(tile.widths) - 1)]), 2 * min(number, 1) + kind)
     guides = (program.sizes[0] - INPUTS) // INPUTS_PER_GUIDE
     store(units, DEPTH * LANES, min(number, 4) * 0.5)
     store(units, PASS * LANES, kind)

@@ -42,9 +42,7 @@ def _blocks(matrix: np.ndarray, bias: np.ndarray) -> np.ndarray:
 
 def compile_networks(*networks: Network) -> Program:
     parts = [
-        part
-        for network in networks
-        for part in (*map(_blocks, network.matrices, network.biases), network.skip.ravel())
+        part for network in networks for part in (*map(_blocks, network.matrices, network.biases), network.skip.ravel())
     ]
     weights, first = np.concatenate(parts, dtype=np.float32), networks[0]
     activation = get_args(Activation).index(first.activation)

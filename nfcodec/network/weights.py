@@ -92,9 +92,7 @@ def _split(values: np.ndarray, shapes: list[tuple[int, ...]]) -> list[np.ndarray
     return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
-def unpack_network(
-    data: bytes, activation: Activation, weights: WeightFormat, sizes: list[int], skips: int
-) -> Network:
+def unpack_network(data: bytes, activation: Activation, weights: WeightFormat, sizes: list[int], skips: int) -> Network:
     cursor, layers = Cursor(data), len(sizes) - 1
     shapes: list[tuple[int, ...]] = [(outputs, inputs) for inputs, outputs in pairwise(sizes)]
     shapes += [*((outputs,) for outputs in sizes[1:]), (skips, sizes[0])]

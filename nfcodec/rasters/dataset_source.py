@@ -84,7 +84,9 @@ def open_source(source: Any, variable: str | None = None, nodata: Nodata = None)
             name = os.fspath(source)
             yield DatasetSource(_open_path(name, variable, stack), name, nodata)
         elif not hasattr(source, "read_masks"):
-            raise OptionError(f"expected a path or a rasterio dataset, not {type(source).__name__}; arrays go to encode")
+            raise OptionError(
+                f"expected a path or a rasterio dataset, not {type(source).__name__}; arrays go to encode"
+            )
         elif source.closed or not source.count or variable:
             raise OptionError("the dataset must be open and have bands; variable= needs a path")
         else:

@@ -25,7 +25,7 @@ from nfcodec.reading.reader import Reader
 from nfcodec.reading.render import Rendered, natural_dtype, parse_dtype, parse_resampling, render
 from nfcodec.reading.sampler import Axis
 from nfcodec.reports.info import Report, report_of
-from nfcodec.staging import default_output, staged
+from nfcodec.staging import choose_output, staged
 
 
 def _moved_rpcs(rpcs: dict[str, str], axes: tuple[Axis, Axis]) -> dict[str, str]:
@@ -33,7 +33,10 @@ def _moved_rpcs(rpcs: dict[str, str], axes: tuple[Axis, Axis]) -> dict[str, str]
     moved = dict(rpcs)
     for prefix, axis in zip(("LINE", "SAMP"), axes, strict=True):
         offset, scale = (float(rpcs[f"{prefix}_{name}"].split()[0]) for name in ("OFF", "SCALE"))
-        moved[f"{prefix}_OFF"], moved[f"{prefix}_SCALE"] = repr((offset + 0.5 - axis.origin) / axis.scale - 0.5), repr(scale / axis.scale)
+        moved[f"{prefix}_OFF"], moved[f"{prefix}_SCALE"] = (
+            repr((offset + 0.5 - axis.origin) / axis.scale - 0.5),
+            repr(scale / axis.scale),
+        )
     return moved
 
 
@@ -42,26 +45,44 @@ def _on_grid(raster: Raster, grid: Grid, axes: tuple[Axis, Axis] | None, dtype: 
     if axes == (Axis(0, 1, raster.height), Axis(0, 1, raster.width)):
         return replace(raster, dtype=dtype.name)
     changes = {"width": grid.width, "height": grid.height, "dtype": dtype.name, "wrap": 0, "dimensions": 3}
-    transform, tags = tuple(grid.transform[:6]), {name: own for name, own in raster.tags.items() if name != "RPC"}
+    transform, tags = (tuple(grid.transform[:6]), {name: own for name, own in raster.tags.items() if name != "RPC"})
     if axes is None:
         return replace(raster, **changes, transform=transform, crs=crs_text(grid.crs), gcps=[], tags=tags)
     rows, columns = axes
-    gcps = [replace(p, row=(p.row - rows.origin) / rows.scale, col=(p.col - columns.origin) / columns.scale) for p in raster.gcps]
+    gcps = [
+        replace(p, row=(p.row - rows.origin) / rows.scale, col=(p.col - columns.origin) / columns.scale)
+        for p in raster.gcps
+    ]
     if {"LINE_OFF", "SAMP_OFF", "LINE_SCALE", "SAMP_SCALE"} <= set(rpcs := raster.tags.get("RPC", {})):
         tags["RPC"] = _moved_rpcs(rpcs, axes)
-    return replace(raster, **changes, transform=None if raster.transform is None and (gcps or rpcs) else transform, gcps=gcps, tags=tags)
+    return replace(
+        raster,
+        **changes,
+        transform=None if raster.transform is None and (gcps or rpcs) else transform,
+        gcps=gcps,
+        tags=tags,
+    )
 
 
 def _check_range(header: Header, dtype: np.dtype) -> None:
     limits = np.finfo(dtype) if dtype.kind in "fc" else np.iinfo(dtype)
     for plane in header.planes[: header.raster.data_planes]:
-        if plane.range and not header.raster.bit_coded and not (float(limits.min) - 0.5 <= plane.range[0] and plane.range[1] <= float(limits.max) + 0.5):
-            raise OptionError(f"{dtype} cannot hold values from {plane.range[0]:g} to {plane.range[1]:g}; choose another --dtype")
+        if (
+            plane.range
+            and not header.raster.bit_coded
+            and not (float(limits.min) - 0.5 <= plane.range[0] and plane.range[1] <= float(limits.max) + 0.5)
+        ):
+            raise OptionError(
+                f"{dtype} cannot hold values from {plane.range[0]:g} to {plane.range[1]:g}; choose another --dtype"
+            )
 
 
 def _overhangs(raster: Raster, axes: tuple[Axis, Axis]) -> bool:
     sides = list(zip(axes, (raster.height, raster.width), strict=True))[: 1 if raster.wrap else 2]
-    return any(axis.origin + axis.scale / 2 < 0 or axis.origin + (axis.count - 0.5) * axis.scale >= size for axis, size in sides)
+    return any(
+        axis.origin + axis.scale / 2 < 0 or axis.origin + (axis.count - 0.5) * axis.scale >= size
+        for axis, size in sides
+    )
 
 
 def decompress(
@@ -92,15 +113,22 @@ def decompress(
         tiles, bands, container = reader.tiles, range(reader.count), reader.tiles.decoder.container
         if dst is None and not isinstance(src, str | os.PathLike):
             raise OptionError("give dst; no name follows from bytes or a file object")
-        path = default_output(reader.name, ".decoded.tif") if dst is None else Path(dst)
+        path = choose_output(dst, reader.name, ".decoded.tif")
         if isinstance(like, str | os.PathLike):
             like = stack.enter_context(open_dataset(like))
         target = choose_grid(reader, grid, res, like, bounds, crs)
         axes, method = axes_of(target, reader), getattr(resampling, "name", resampling)
         native = axes is not None and axes[0].native and axes[1].native
-        cell_type = storable(natural_dtype(tiles.raster, bands, native, method) if dtype is None else parse_dtype(dtype, tiles.raster))
+        cell_type = storable(
+            natural_dtype(tiles.raster, bands, native, method) if dtype is None else parse_dtype(dtype, tiles.raster)
+        )
         _check_range(tiles.header, cell_type)
-        validity = plan_validity(tiles.header, cell_type, not native or cell_type != tiles.raster.dtype, axes is None or _overhangs(tiles.raster, axes))
+        validity = plan_validity(
+            tiles.header,
+            cell_type,
+            not native or cell_type != tiles.raster.dtype,
+            axes is None or _overhangs(tiles.raster, axes),
+        )
         driver = choose_driver(path, driver)
         inputs = [Path(name) for name in (reader.name, *(like.files if like is not None else ()))]
         with staged(path, inputs, overwrite) as draft, explained(f"cannot write {path}", *ERRORS):
@@ -112,9 +140,17 @@ def decompress(
                 options = {"threads": reader.threads, "resampling": parse_resampling(method), "dtype": cell_type}
 
                 def cells(box: Box) -> Rendered:
-                    rows, columns = axes[0].part(slice(box.top, box.bottom)), axes[1].part(slice(box.left, box.right))
+                    rows, columns = (axes[0].part(slice(box.top, box.bottom)), axes[1].part(slice(box.left, box.right)))
                     return render(tiles, bands, rows, columns, validity=True, wrap=True, **options)
 
-            Output(_on_grid(tiles.raster, target, axes, cell_type), validity, cells, reader.threads, progress).write(draft, driver, co or {})
-    written = {"path": str(path), "driver": driver, "width": target.width, "height": target.height, "dtype": cell_type.name}
+            Output(_on_grid(tiles.raster, target, axes, cell_type), validity, cells, reader.threads, progress).write(
+                draft, driver, co or {}
+            )
+    written = {
+        "path": str(path),
+        "driver": driver,
+        "width": target.width,
+        "height": target.height,
+        "dtype": cell_type.name,
+    }
     return replace_field(report_of(container), output=written | {"bytes": path.stat().st_size})

@@ -34,7 +34,11 @@ def plan_validity(header: Header, dtype: np.dtype, computed: bool, overhangs: bo
     nodata, masks = raster.bands[0].nodata_value, {band.mask for band in raster.bands}
     holes = any(plane.holes for plane in header.planes[: raster.data_planes])
     declared = any(band.nodata for band in raster.bands)
-    if len({band.nodata for band in raster.bands}) > 1 or not fits(nodata, dtype) or (not floats and abs(nodata or 0) >= LARGEST_INTEGER_NODATA):
+    if (
+        len({band.nodata for band in raster.bands}) > 1
+        or not fits(nodata, dtype)
+        or (not floats and abs(nodata or 0) >= LARGEST_INTEGER_NODATA)
+    ):
         nodata = None
     if any(mask is not None and mask < raster.data_planes for mask in masks) and dtype == raster.dtype:
         return Validity(nodata, "none")  # The alpha band says it.

@@ -61,13 +61,21 @@ def source_crs(reader: Reader) -> Any:
 def reprojected(reader: Reader, crs: Any) -> Grid:
     """The grid that GDAL suggests for the whole raster."""
     left, bottom, right, top = reader.bounds
-    place = {"left": left, "bottom": min(bottom, top), "right": right, "top": max(bottom, top)} if reader.crs else {"gcps": reader.gcps[0]}
+    place = (
+        {"left": left, "bottom": min(bottom, top), "right": right, "top": max(bottom, top)}
+        if reader.crs
+        else {"gcps": reader.gcps[0]}
+    )
     with explained(f"cannot reproject {reader.name}", *ERRORS):
-        transform, width, height = calculate_default_transform(source_crs(reader), crs, reader.width, reader.height, **place)
+        transform, width, height = calculate_default_transform(
+            source_crs(reader), crs, reader.width, reader.height, **place
+        )
     return Grid(crs, transform, height, width)
 
 
-def choose_grid(reader: Reader, grid: GridSize | None, res: float | None, like: Any, bounds: Sequence[float] | None, crs: Any) -> Grid:
+def choose_grid(
+    reader: Reader, grid: GridSize | None, res: float | None, like: Any, bounds: Sequence[float] | None, crs: Any
+) -> Grid:
     """`like` is an open dataset."""
     raster = reader.tiles.raster
     if like is not None:
@@ -95,7 +103,9 @@ def choose_grid(reader: Reader, grid: GridSize | None, res: float | None, like: 
         if not _positive(res):
             raise OptionError(f"--res must be a number above 0, not {res!r}")
         cell = math.hypot(base.transform.b, base.transform.e), math.hypot(base.transform.a, base.transform.d)
-        height, width = (max(np.rint(float(np.ptp(span)) * size / res), 1) for span, size in zip((rows, columns), cell, strict=True))
+        height, width = (
+            max(np.rint(float(np.ptp(span)) * size / res), 1) for span, size in zip((rows, columns), cell, strict=True)
+        )
     else:
         # Whole cells, so that they are copied and not resampled.
         rows, columns = (np.array([np.floor(span[0]), np.ceil(span[1])]) for span in (rows, columns))
@@ -103,7 +113,12 @@ def choose_grid(reader: Reader, grid: GridSize | None, res: float | None, like: 
         height, width = np.ptp(rows), np.ptp(columns)
     check_grid(raster, height, width)
     placement = Affine(np.ptp(columns) / width, 0, columns[0], 0, np.ptp(rows) / height, rows[0])
-    return Grid(base.crs, base.transform if placement == Affine.identity() else base.transform @ placement, int(height), int(width))
+    return Grid(
+        base.crs,
+        base.transform if placement == Affine.identity() else base.transform @ placement,
+        int(height),
+        int(width),
+    )
 
 
 def axes_of(grid: Grid, reader: Reader) -> tuple[Axis, Axis] | None:

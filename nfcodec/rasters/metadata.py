@@ -56,13 +56,21 @@ def turn_in_units(raster: Raster) -> float | None:
     across, _, left, _, down, top = raster.transform
     latitudes = (top + down / 2, top + down * (raster.height - 0.5))
     spans_turn = -1e-3 < abs(across) * raster.width - 360 < abs(across) + 1e-3
-    return 360.0 if spans_turn and abs(left) <= 361 and max(map(abs, latitudes)) <= 90.001 and raster.height > 1 and top != 0 else None
+    return (
+        360.0
+        if spans_turn and abs(left) <= 361 and max(map(abs, latitudes)) <= 90.001 and raster.height > 1 and top != 0
+        else None
+    )
 
 
 def _period(raster: Raster) -> int:
     turn = turn_in_units(raster)
     period = turn / abs(raster.transform[0]) if turn and raster.transform and raster.transform[0] else 0
-    return round(period) if period < raster.width + 1 and abs(period - round(period)) < 0.05 and round(period) <= raster.width else 0
+    return (
+        round(period)
+        if period < raster.width + 1 and abs(period - round(period)) < 0.05 and round(period) <= raster.width
+        else 0
+    )
 
 
 def _common_type(dataset: Any, name: str) -> str:
@@ -78,11 +86,25 @@ def describe(dataset: Any, name: str, declared: Nodata) -> Raster:
     check_shape(name, dataset.count, dataset.height, dataset.width, dtype)
     check_declared(declared, dtype)
     first_mask, mask_planes, bands = dataset.count * (2 if dtype.startswith("complex") else 1), {}, []  # type: ignore[var-annotated]
-    columns = (dataset.nodatavals, dataset.mask_flag_enums, dataset.colorinterp, dataset.descriptions, dataset.units, dataset.scales, dataset.offsets)
+    columns = (
+        dataset.nodatavals,
+        dataset.mask_flag_enums,
+        dataset.colorinterp,
+        dataset.descriptions,
+        dataset.units,
+        dataset.scales,
+        dataset.offsets,
+    )
     for index, (nodata, flags, color, description, unit, scale, offset) in enumerate(zip(*columns, strict=True), 1):
         plain = flags in ([MaskFlags.all_valid], [MaskFlags.nodata])
-        inexact = flags == [MaskFlags.nodata] and dtype.endswith("int64") and (nodata is None or abs(nodata) >= LARGEST_INTEGER_NODATA)
-        redeclared = declared is not None and flags != [MaskFlags.all_valid] and nodata_text(declared) != nodata_text(nodata)
+        inexact = (
+            flags == [MaskFlags.nodata]
+            and dtype.endswith("int64")
+            and (nodata is None or abs(nodata) >= LARGEST_INTEGER_NODATA)
+        )
+        redeclared = (
+            declared is not None and flags != [MaskFlags.all_valid] and nodata_text(declared) != nodata_text(nodata)
+        )
         mask = None
         if MaskFlags.alpha in flags and not redeclared:
             mask = dataset.count - 1
@@ -102,7 +124,9 @@ def describe(dataset: Any, name: str, declared: Nodata) -> Raster:
         )
         bands.append(band)
     points, points_crs = dataset.gcps
-    gcps = [ControlPoint(row=p.row, col=p.col, x=p.x, y=p.y, z=p.z or 0.0, id=p.id or "", info=p.info or "") for p in points]
+    gcps = [
+        ControlPoint(row=p.row, col=p.col, x=p.x, y=p.y, z=p.z or 0.0, id=p.id or "", info=p.info or "") for p in points
+    ]
     if not np.isfinite([*dataset.transform[:6], *(n for p in gcps for n in (p.row, p.col, p.x, p.y, p.z))]).all():
         raise NfzError(f"{name} has georeferencing that is not finite")
     raster = Raster(

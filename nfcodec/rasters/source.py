@@ -40,7 +40,9 @@ def check_shape(name: str, bands: int, height: int, width: int, dtype: str) -> N
     if dtype not in CellType.__args__:  # type: ignore[attr-defined]
         raise NfzError(f"{name} has cells of type {dtype}, which is not supported")
     if not (1 <= bands <= MOST_BANDS and 1 <= height <= MOST_SIDE and 1 <= width <= MOST_SIDE):
-        raise NfzError(f"{name} has {bands} bands of {width} x {height}; it needs 1 to {MOST_BANDS} bands and 1 to {MOST_SIDE} cells a side")
+        raise NfzError(
+            f"{name} has {bands} bands of {width} x {height}; it needs 1 to {MOST_BANDS} bands and 1 to {MOST_SIDE} cells a side"
+        )
 
 
 class Source:
@@ -73,7 +75,11 @@ class Source:
             values, nodata, mask = cells[band], raster.bands[band].nodata_value, mask_of(band)
             if raster.parts == 1:
                 return Piece(values.view(raster.plane_type(plane)), None if raster.bit_coded else nodata, mask)
-            return Piece(values.imag, None, valid_cells(values, nodata, mask)) if part else Piece(values.real, nodata, mask)
+            return (
+                Piece(values.imag, None, valid_cells(values, nodata, mask))
+                if part
+                else Piece(values.real, nodata, mask)
+            )
 
         return [piece_of(plane) for plane in planes]
 
@@ -95,13 +101,15 @@ class ArraySource(Source):
         masks: list[int | None] = [None] * count
         if isinstance(array, np.ma.MaskedArray):
             self._hidden = np.ma.getmaskarray(array).reshape(self._cells.shape)
-            shared, first = (self._hidden == self._hidden[0]).all(), count * (2 if values.dtype.kind == "c" else 1)
+            shared, first = ((self._hidden == self._hidden[0]).all(), count * (2 if values.dtype.kind == "c" else 1))
             masks = [first + (0 if shared and nodata is None else band) for band in range(count)]
         bands = [Band(nodata=nodata_text(nodata), mask=mask) for mask in masks]
         self.raster = Raster(width=width, height=height, dtype=values.dtype.name, bands=bands, dimensions=values.ndim)  # type: ignore[arg-type]
 
     def read_bands(self, bands: list[int], box: Box) -> np.ndarray:
-        return self._cells[bands[0] : bands[-1] + 1, box.top : box.bottom, box.left : box.right].astype(self.raster.dtype, copy=False)
+        return self._cells[bands[0] : bands[-1] + 1, box.top : box.bottom, box.left : box.right].astype(
+            self.raster.dtype, copy=False
+        )
 
     def read_mask(self, band: int, box: Box) -> np.ndarray:
         valid = valid_cells(self.read_bands([band], box)[0], self.raster.bands[band].nodata_value, None)

@@ -75,7 +75,9 @@ class VirtualTiff(io.RawIOBase):
         cells = self._fetch(self._layers[layer], box)
         block = np.zeros((BLOCK, BLOCK, len(cells)), cells.dtype.newbyteorder("<"))
         block[: box.shape[0], : box.shape[1]] = cells.transpose(1, 2, 0)
-        return zlib.compress((np.packbits(block) if self._layers[layer] is None else block).data, 0).ljust(self._slot, b"\0")
+        return zlib.compress((np.packbits(block) if self._layers[layer] is None else block).data, 0).ljust(
+            self._slot, b"\0"
+        )
 
     def _block(self, number: int) -> bytes:
         if number != self._current[0]:

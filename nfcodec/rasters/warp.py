@@ -53,12 +53,14 @@ def warper(reader: Reader, grid: Grid, resampling: str | None, dtype: np.dtype) 
 
     with ExitStack() as stack:
         source = stack.enter_context(rasterio.open("cells.tif", opener=opener))
-        methods = [Resampling.nearest if band.discrete and method != Resampling.mode else method for band in raster.bands]
+        methods = [
+            Resampling.nearest if band.discrete and method != Resampling.mode else method for band in raster.bands
+        ]
         options = {"src_crs": crs, **grid._asdict(), "nodata": np.nan, "tolerance": 0.01, "UNIFIED_SRC_NODATA": "NO"}
         warped = {own: stack.enter_context(WarpedVRT(source, resampling=own, **options)) for own in set(methods)}
 
         def cells(box: Box) -> Rendered:
-            values, valid = np.empty((reader.count, *box.shape), dtype), np.empty((reader.count, *box.shape), bool)
+            values, valid = (np.empty((reader.count, *box.shape), dtype), np.empty((reader.count, *box.shape), bool))
             for band, own in enumerate(methods):
                 try:
                     found = warped[own].read(band + 1, window=window_of(box))

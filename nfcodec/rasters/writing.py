@@ -22,7 +22,16 @@ from nfcodec.reading.render import Rendered
 
 STRIP_BYTES = 2**25
 LOSSY_DRIVERS = ("JPEG", "WEBP", "JP2OpenJPEG", "JPEGXL", "AVIF")
-LOSSY_OPTIONS = ("jpeg", "webp", "jxl", "max_z_error", "nbits", "discard_lsb", "decimal_precision", "significant_digits")
+LOSSY_OPTIONS = (
+    "jpeg",
+    "webp",
+    "jxl",
+    "max_z_error",
+    "nbits",
+    "discard_lsb",
+    "decimal_precision",
+    "significant_digits",
+)
 
 
 def choose_driver(output: Path, name: str | None) -> str:
@@ -59,7 +68,9 @@ class Output:
         raster = self.raster
         blocks = max(STRIP_BYTES // (BLOCK**2 * len(raster.bands) * np.dtype(raster.dtype).itemsize), 1)
         across = -(-raster.width // BLOCK)
-        strips = list(Box(0, 0, raster.height, raster.width).blocks(BLOCK * max(blocks // across // 4, 1), BLOCK * blocks))
+        strips = list(
+            Box(0, 0, raster.height, raster.width).blocks(BLOCK * max(blocks // across // 4, 1), BLOCK * blocks)
+        )
         return reported(strips, stage, len(strips), self.progress)
 
     def _write_geotiff(self, path: Path, options: Mapping[str, Any]) -> list[tuple[int, int]]:
@@ -89,11 +100,15 @@ class Output:
                 return f"{len(raster.bands)} bands of {raster.width} x {raster.height}"
             if raster.crs and not dataset.crs and dataset.driver != "XYZ":
                 return "the CRS"
-            if raster.transform and not np.allclose((~dataset.transform @ rasterio.Affine(*raster.transform))[:6], (1, 0, 0, 0, 1, 0), atol=1e-3):
+            if raster.transform and not np.allclose(
+                (~dataset.transform @ rasterio.Affine(*raster.transform))[:6], (1, 0, 0, 0, 1, 0), atol=1e-3
+            ):
                 return "the georeferencing"
             for box, expected in zip(self._strips("checking"), fingerprints, strict=True):
                 window = window_of(box)
-                found = _fingerprints(dataset.read(window=window, out_dtype=raster.dtype), dataset.read_masks(window=window) > 0)
+                found = _fingerprints(
+                    dataset.read(window=window, out_dtype=raster.dtype), dataset.read_masks(window=window) > 0
+                )
                 if found != expected and not lossy:
                     return "the mask of valid cells" if found[1] != expected[1] else f"these {raster.dtype} values"
         return None
@@ -106,10 +121,14 @@ class Output:
             fingerprints = self._write_geotiff(path, {"num_threads": self.threads, **defaults, **options})
         else:
             with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-                fingerprints = self._write_geotiff(source := Path(folder, "cells.tif"), {"compress": "zstd", "zstd_level": 1})
+                fingerprints = self._write_geotiff(
+                    source := Path(folder, "cells.tif"), {"compress": "zstd", "zstd_level": 1}
+                )
                 defaults = {"bigtiff": "if_safer", "num_threads": self.threads} if driver == "COG" else {}
                 rasterio.shutil.copy(source, path, driver=driver, **defaults | options)
-        lossy = driver in LOSSY_DRIVERS or any(word in LOSSY_OPTIONS for pair in options.items() for word in map(str.lower, map(str, pair)))
+        lossy = driver in LOSSY_DRIVERS or any(
+            word in LOSSY_OPTIONS for pair in options.items() for word in map(str.lower, map(str, pair))
+        )
         try:
             loss = self._loss(path, fingerprints, lossy)
         except ERRORS as error:

@@ -50,6 +50,8 @@ def decode(
         tiles = Tiles(ChunkDecoder(container), CACHE_BYTES if shape is not None else threads * 2**22 * min(count, 8))
         axes = Axis(0, raster.height / rows, rows), Axis(0, raster.width / columns, columns)
         masked = any(band.mask is not None for band in raster.bands)
-        values, valid = render(tiles, range(count), *axes, threads=threads, resampling=parse_resampling(resampling), validity=masked)
+        values, valid = render(
+            tiles, range(count), *axes, threads=threads, resampling=parse_resampling(resampling), validity=masked
+        )
     array = values if valid is None else np.ma.MaskedArray(values, ~valid)
     return array.reshape(array.shape[3 - raster.dimensions :])

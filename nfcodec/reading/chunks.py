@@ -38,7 +38,9 @@ class ChunkDecoder:
             self.surface = Surface(model, self._networks(skips=0)[0], frequencies)
             return
         shapes = [(network.sizes[0], network.sizes[-1]) for network in self._header.networks]
-        wanted = {(plane.network, (input_count(plane.guides), OUTPUTS)) for plane in self._planes if plane.network is not None}
+        wanted = {
+            (plane.network, (input_count(plane.guides), OUTPUTS)) for plane in self._planes if plane.network is not None
+        }
         if wanted != set(enumerate(shapes)):
             raise FormatError("a network does not fit its planes")
         self._programs = [compile_heads(network) for network in self._networks(skips=HEADS)]
@@ -60,7 +62,7 @@ class ChunkDecoder:
         (box, edges), model = self._tiling.coded_box(tile, group), self._header.model
         walker, field_values, planes = Walker(box.shape), None, []
         for plane in self._tiling.planes_of[group]:
-            method, dtype, network = cursor.byte(), self._header.raster.plane_type(plane), self._planes[plane].network
+            method, dtype, network = (cursor.byte(), self._header.raster.plane_type(plane), self._planes[plane].network)
             if method == RAW:
                 cells = unpack_values(cursor.block(), dtype, box.shape[0] * box.shape[1]).reshape(box.shape)
             elif method != ZONED:

@@ -33,7 +33,7 @@ class Description:
         self.nodatavals = tuple(band.nodata_value for band in bands)
         self.nodata = self.nodatavals[0]
         self.scales, self.offsets = tuple(band.scale for band in bands), tuple(band.offset for band in bands)
-        self.units, self.descriptions = tuple(band.unit for band in bands), tuple(band.description for band in bands)
+        self.units, self.descriptions = (tuple(band.unit for band in bands), tuple(band.description for band in bands))
         self.colorinterp = tuple(map(color_of, bands))
         self.block_shapes = [self._tiling.shape] * self.count
 
@@ -61,7 +61,14 @@ class Description:
     def meta(self) -> dict[str, Any]:
         """The driver is GTiff, so that `rasterio.open(path, "w", **src.meta)` writes a like raster."""
         shape = {"width": self.width, "height": self.height, "count": self.count}
-        return {"driver": "GTiff", "dtype": self.dtypes[0], "nodata": self.nodata, **shape, "crs": self.crs, "transform": self.transform}
+        return {
+            "driver": "GTiff",
+            "dtype": self.dtypes[0],
+            "nodata": self.nodata,
+            **shape,
+            "crs": self.crs,
+            "transform": self.transform,
+        }
 
     @property
     def profile(self) -> dict[str, Any]:

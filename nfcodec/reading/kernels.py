@@ -6,7 +6,9 @@ from nfcodec.compiled.jit import inlined, kernel
 
 
 @kernel
-def add_areas(cells: np.ndarray, row_edges: np.ndarray, column_edges: np.ndarray, sums: np.ndarray, areas: np.ndarray) -> None:
+def add_areas(
+    cells: np.ndarray, row_edges: np.ndarray, column_edges: np.ndarray, sums: np.ndarray, areas: np.ndarray
+) -> None:
     """Add what `cells` hold of each output cell, whose edges are given in their rows and columns."""
     rows, columns = cells.shape
     for out_row in range(len(row_edges) - 1):
@@ -64,7 +66,9 @@ def _surface(cells: np.ndarray, row_position: float, column_position: float, cub
 
 
 @kernel
-def interpolate_points(cells: np.ndarray, rows: np.ndarray, columns: np.ndarray, cubic: bool, values: np.ndarray) -> None:
+def interpolate_points(
+    cells: np.ndarray, rows: np.ndarray, columns: np.ndarray, cubic: bool, values: np.ndarray
+) -> None:
     for point in range(len(values)):
         values[point] = _surface(cells, rows[point], columns[point], cubic)
 

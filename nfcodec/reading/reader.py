@@ -49,7 +49,9 @@ class Reader(Description):
 
     def __getstate__(self) -> tuple[Location, dict[str, Any]]:
         origin = self._container.origin
-        return origin.read(0, self._container.size) if hasattr(origin.location, "seek") else origin.location, self._options
+        return origin.read(0, self._container.size) if hasattr(
+            origin.location, "seek"
+        ) else origin.location, self._options
 
     def __setstate__(self, state: tuple[Location, dict[str, Any]]) -> None:
         Reader.__init__(self, state[0], **state[1])
@@ -89,13 +91,21 @@ class Reader(Description):
             if count and length <= 0:
                 raise OptionError("the window holds no cells")
             # As in rasterio, a fractional window at the native resolution gives the nearest whole cells.
-            axes.append(Axis(start, length / count, count) if count else Axis(math.floor(start + 0.5), 1.0, math.floor(length + 0.5)))
+            axes.append(
+                Axis(start, length / count, count)
+                if count
+                else Axis(math.floor(start + 0.5), 1.0, math.floor(length + 0.5))
+            )
         return axes
 
-    def _render(self, indexes: Indexes, window: Any, out_shape: Any, boundless: bool, resampling: Any, **options: Any) -> Rendered:
+    def _render(
+        self, indexes: Indexes, window: Any, out_shape: Any, boundless: bool, resampling: Any, **options: Any
+    ) -> Rendered:
         bands = self._bands(indexes)
         axes = self._axes(window, out_shape, boundless, len(bands))
-        return render(self.tiles, bands, *axes, threads=self.threads, resampling=parse_resampling(resampling), **options)
+        return render(
+            self.tiles, bands, *axes, threads=self.threads, resampling=parse_resampling(resampling), **options
+        )
 
     def read(
         self,
@@ -112,7 +122,9 @@ class Reader(Description):
         """As rasterio's `read`, except that another `out_shape` gives floats: cubic if finer, means if coarser."""
         dtype = None if out_dtype is None else parse_dtype(out_dtype, self._raster)
         fills = boundless and fill_value is not None
-        values, valid = self._render(indexes, window, out_shape, boundless, resampling, dtype=dtype, validity=masked or fills)
+        values, valid = self._render(
+            indexes, window, out_shape, boundless, resampling, dtype=dtype, validity=masked or fills
+        )
         if fill_value is not None and not fits(fill_value, values.dtype):
             raise OptionError(f"fill_value {fill_value} is not a value that {values.dtype} can hold")
         if valid is not None:
@@ -158,7 +170,9 @@ class Reader(Description):
             linear = ~Affine(*self.transform[:2], 0, *self.transform[3:5], 0)
             columns, rows = linear @ (xs - self.transform.c, ys - self.transform.f)
         bands = self._bands(indexes)
-        values, valid = map(np.array, zip(*Sampler(self.tiles, self.threads).points(bands, rows, columns, nearest), strict=True))
+        values, valid = map(
+            np.array, zip(*Sampler(self.tiles, self.threads).points(bands, rows, columns, nearest), strict=True)
+        )
         for at, band in enumerate(bands):
             values[at][~valid[at]] = fill_for(self.nodatavals[band] if nearest else None, values.dtype)
         return np.ma.MaskedArray(values, ~valid)
@@ -167,11 +181,15 @@ class Reader(Description):
         """The continuous surface, in float64, as (bands, points). Points outside or on nodata are masked."""
         return self._points(indexes, xs, ys, crs, nearest=False)
 
-    def sample(self, xy: Iterable[Sequence[float]], indexes: Indexes = None, masked: bool = False) -> Iterator[np.ndarray]:
+    def sample(
+        self, xy: Iterable[Sequence[float]], indexes: Indexes = None, masked: bool = False
+    ) -> Iterator[np.ndarray]:
         """As rasterio's `sample`: for each point, the bands' values in its cell."""
         points = iter(xy)
         while batch := list(itertools.islice(points, POINTS_PER_BATCH)):
-            found = self._points(indexes, [point[0] for point in batch], [point[1] for point in batch], None, nearest=True)
+            found = self._points(
+                indexes, [point[0] for point in batch], [point[1] for point in batch], None, nearest=True
+            )
             yield from found.T if masked else found.data.T
 
 

@@ -109,7 +109,9 @@ def render(
         for at, band in enumerate(bands):
             if values.dtype != raster.dtype:
                 cells = tiles.cells(part.tile, band, part.source)
-                put(at, part.target, Block(cells.values, cells.valid() if values.dtype.kind in "fc" else cells.usable()))
+                put(
+                    at, part.target, Block(cells.values, cells.valid() if values.dtype.kind in "fc" else cells.usable())
+                )
                 continue
             values[at][part.target] = tiles.values(part.tile, band, part.source)
             if valid is not None:

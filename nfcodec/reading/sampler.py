@@ -11,6 +11,7 @@ import numpy as np
 from nfcodec.container.tiling import Box
 from nfcodec.parallel import ordered_map
 from nfcodec.reading.kernels import add_areas, interpolate_grid, interpolate_points
+from nfcodec.reading.selection import crossings
 from nfcodec.reading.tiles import Tiles
 
 Resampling = Literal["cubic", "bilinear", "average", "nearest"]
@@ -65,7 +66,9 @@ class Sampler:
         self._tiles, self._threads = tiles, threads
         self._raster, self._surface = tiles.raster, tiles.decoder.surface
 
-    def grid(self, bands: Sequence[int], rows: Axis, columns: Axis, resampling: Resampling, wrap: bool) -> Iterator[tuple[tuple[slice, slice], list[Block]]]:
+    def grid(
+        self, bands: Sequence[int], rows: Axis, columns: Axis, resampling: Resampling, wrap: bool
+    ) -> Iterator[tuple[tuple[slice, slice], list[Block]]]:
         """Blocks of the grid, with their places. With `wrap`, a global raster goes on past its sides."""
         whole = Box(0, 0, rows.count, columns.count)
         sides = [int(min(max(BLOCK_SOURCE_SIDE / axis.scale, 1), BLOCK_SIDE)) for axis in (rows, columns)]
@@ -78,7 +81,9 @@ class Sampler:
 
         return ordered_map(sample, whole.blocks(*sides), self._threads)
 
-    def _block(self, bands: Sequence[int], rows: Axis, columns: Axis, resampling: Resampling, wrap: bool) -> list[Block]:
+    def _block(
+        self, bands: Sequence[int], rows: Axis, columns: Axis, resampling: Resampling, wrap: bool
+    ) -> list[Block]:
         down, across = rows.centres(), columns.centres()
         across = self._tiles.wrapped(across) if wrap else across
         inside = self._inside(down[:, None], across)
@@ -113,13 +118,11 @@ class Sampler:
         return Block(values, usable & ~np.isnan(values))
 
     def _nearest_grid(self, band: int, down: np.ndarray, across: np.ndarray, outline: bool = False) -> Block:
-        shape, tiling = (len(down), len(across)), self._tiles.tiling
+        shape = (len(down), len(across))
         block = Block(np.zeros(shape, self._raster.dtype), np.zeros(shape, bool))
-        for tile_row, out_rows, rows in _by_tile(down, tiling.shape[0], self._raster.height):
-            for tile_column, out_columns, columns in _by_tile(across, tiling.shape[1], self._raster.width):
-                cells = self._tiles.cells(tile_row * tiling.across + tile_column, band, np.ix_(rows, columns), outline)
-                place = np.ix_(out_rows, out_columns)
-                block.values[place], block.valid[place] = cells.values, cells.usable() if outline else cells.valid()
+        for tile, source, target in crossings(self._tiles, down, across):
+            cells = self._tiles.cells(tile, band, source, outline)
+            block.values[target], block.valid[target] = (cells.values, cells.usable() if outline else cells.valid())
         return block
 
     def _numbers(self, tile: int, band: int, part: int, index: tuple) -> np.ndarray:
@@ -131,11 +134,19 @@ class Sampler:
         return numbers
 
     def _means(self, band: int, part: int, row_edges: np.ndarray, column_edges: np.ndarray) -> np.ndarray:
-        (top, bottom), (left, right) = ((int(np.floor(edges[0])), int(np.ceil(edges[-1]))) for edges in (row_edges, column_edges))
+        (top, bottom), (left, right) = (
+            (int(np.floor(edges[0])), int(np.ceil(edges[-1]))) for edges in (row_edges, column_edges)
+        )
         sums, areas = np.zeros((2, len(row_edges) - 1, len(column_edges) - 1))
         for piece in self._tiles.parts(Box(top, left, bottom, right), wrap=True):
             down, across = top + piece.target[0].start, left + piece.target[1].start
-            add_areas(self._numbers(piece.tile, band, part, piece.source), row_edges - down, column_edges - across, sums, areas)
+            add_areas(
+                self._numbers(piece.tile, band, part, piece.source),
+                row_edges - down,
+                column_edges - across,
+                sums,
+                areas,
+            )
         with np.errstate(invalid="ignore"):
             return np.divide(sums, areas, out=sums)
 
@@ -191,7 +202,9 @@ class Sampler:
         list(ordered_map(sample, runs, self._threads))
         return blocks
 
-    def _points_in_tile(self, bands: Sequence[int], rows: np.ndarray, columns: np.ndarray, nearest: bool) -> Iterator[Block]:
+    def _points_in_tile(
+        self, bands: Sequence[int], rows: np.ndarray, columns: np.ndarray, nearest: bool
+    ) -> Iterator[Block]:
         tile = self._tiles.tiling.tile_at(int(rows[0]), int(columns[0]))
         home = self._tiles.tiling.box(tile)
         index = (rows.astype(np.intp) - home.top, columns.astype(np.intp) - home.left)
@@ -202,7 +215,9 @@ class Sampler:
                 cells = self._tiles.cells(tile, band, index)
                 yield Block(cells.values, cells.valid())
             elif field_values is not None:
-                usable = self._tiles.cells(tile, band, index, outline=True).usable() if self._has_holes(band) else everywhere
+                usable = (
+                    self._tiles.cells(tile, band, index, outline=True).usable() if self._has_holes(band) else everywhere
+                )
                 yield self._finish(band, field_values[self._planes(band)], usable)
             else:
                 parts, box = np.empty((self._raster.parts, len(rows))), Box(top, left, bottom, right)
@@ -227,10 +242,3 @@ def continue_slopes(patch: np.ndarray, first: int, end: int) -> None:
                 for row in range(edge + outward, edge + outward * (REACH + 1), outward):
                     if 0 <= row < len(patch):
                         patch[row] = patch[row - outward] + rise
-
-
-def _by_tile(positions: np.ndarray, size: int, limit: int) -> list[tuple[int, np.ndarray, np.ndarray]]:
-    """For each tile along an axis: its number, the positions in it, and their cells within it."""
-    inside = np.flatnonzero((positions >= 0) & (positions < limit))
-    tiles, cells = np.divmod(positions[inside].astype(np.int64), size)
-    return [(int(tile), inside[tiles == tile], cells[tiles == tile]) for tile in np.unique(tiles)]

@@ -70,7 +70,9 @@ class Tiles:
 
     def cells(self, tile: int, band: int, index: tuple, outline: bool = False) -> Cells:
         values, own = self.values(tile, band, index, outline), self.raster.bands[band]
-        return Cells(values, own.nodata_value, None if own.mask is None else self._plane(tile, own.mask, outline)[index])
+        return Cells(
+            values, own.nodata_value, None if own.mask is None else self._plane(tile, own.mask, outline)[index]
+        )
 
     def parts(self, box: Box, wrap: bool = False) -> Iterator[Part]:
         """With `wrap`, columns past the sides of a global raster come from its other side."""
@@ -80,7 +82,9 @@ class Tiles:
             for turn in range(box.left // period, (box.right - 1) // period + 1):
                 left, right = turn * period, (turn + 1) * period
                 if turn < 0 or right > whole.right:
-                    stretches.append((Box(0, max(whole.right - left, 0) if turn > 0 else 0, whole.bottom, period), left))
+                    stretches.append(
+                        (Box(0, max(whole.right - left, 0) if turn > 0 else 0, whole.bottom, period), left)
+                    )
         for stretch, shift in stretches:
             shifted = box._replace(left=box.left - shift, right=box.right - shift)
             for piece in shifted.clipped(stretch).blocks(*self.tiling.shape):

@@ -27,14 +27,22 @@ class Pair(NamedTuple):
 def open_matching(path: Any, container: Container, variable: str | None) -> Iterator[Source]:
     """The source, read with the --variable and --nodata that the file was made with."""
     raster, notes = container.header.raster, container.header.notes
-    with open_source(path, variable or (None if hasattr(path, "read") else notes.variable), raster.bands[0].nodata_value if notes.declared_nodata else None) as source:
-        found, wanted = (f"{len(own.bands)} x {own.height} x {own.width} {own.dtype}" for own in (source.raster, raster))
+    with open_source(
+        path,
+        variable or (None if hasattr(path, "read") else notes.variable),
+        raster.bands[0].nodata_value if notes.declared_nodata else None,
+    ) as source:
+        found, wanted = (
+            f"{len(own.bands)} x {own.height} x {own.width} {own.dtype}" for own in (source.raster, raster)
+        )
         if found != wanted:
             raise NfzError(f"{source.name} is {found}, but {container.name} holds {wanted}")
         yield source
 
 
-def map_pairs(work: Callable[[Pair], Result], source: Source, tiles: Tiles, margin: int, threads: int, progress: Progress) -> Iterator[Result]:
+def map_pairs(
+    work: Callable[[Pair], Result], source: Source, tiles: Tiles, margin: int, threads: int, progress: Progress
+) -> Iterator[Result]:
     raster, tiling = source.raster, tiles.tiling
 
     def pairs() -> Iterator[Pair]:

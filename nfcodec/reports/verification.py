@@ -44,7 +44,9 @@ def _check_chunks(decoder: ChunkDecoder, threads: int, progress: Progress) -> No
         return None
 
     count = container.tiling.chunks
-    faults = [found for found in reported(ordered_map(fault, range(count), threads), "checking", count, progress) if found]
+    faults = [
+        found for found in reported(ordered_map(fault, range(count), threads), "checking", count, progress) if found
+    ]
     if (size := container.origin.size()) is not None and size > container.size:
         faults.append(f"{size - container.size} bytes follow its end")
     if faults:
@@ -69,7 +71,9 @@ def _check_source(source: Source, tiles: Tiles, threads: int, progress: Progress
         errors = distances(before.values[usable], after.values[usable])
         largest, limit = float(errors.max(initial=0)), notes.max_error if notes.bound is None else notes.bound
         if not largest <= limit or before.values[fixed].tobytes() != after.values[fixed].tobytes():
-            raise FormatError(f"{mismatch}: cells differ by up to {largest:g} in {where}, and {0 if exact else limit:g} is allowed")
+            raise FormatError(
+                f"{mismatch}: cells differ by up to {largest:g} in {where}, and {0 if exact else limit:g} is allowed"
+            )
         return largest
 
     return max(map_pairs(largest_error, source, tiles, 0, threads, progress))

@@ -33,7 +33,9 @@ def field_batches(
     radians, ends = torch.from_numpy(frequencies * np.float32(math.tau)).to(device), np.cumsum(chances)
     while True:
         # Evenly spaced draws cover the raster better than independent ones.
-        marks = (np.arange(size * BATCHES_PER_DRAW) + rng.random(size * BATCHES_PER_DRAW)) * (ends[-1] / (size * BATCHES_PER_DRAW))
+        marks = (np.arange(size * BATCHES_PER_DRAW) + rng.random(size * BATCHES_PER_DRAW)) * (
+            ends[-1] / (size * BATCHES_PER_DRAW)
+        )
         picks = rng.permutation(np.searchsorted(ends[:-1], marks))
         for batch in table[torch.from_numpy(picks).to(device)].split(size):
             inputs, wanted = batch.T[: len(coordinates)], batch.T[len(coordinates) :]

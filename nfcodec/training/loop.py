@@ -9,6 +9,7 @@ from nfcodec.errors import TargetError
 from nfcodec.network.description import Network, WeightFormat
 from nfcodec.network.weights import StoredNetwork
 from nfcodec.training.model import Model
+from nfcodec.training.runtime import fastest_precision
 from nfcodec.training.soap import Soap
 
 # Inputs (inputs, cells), and the loss of the outputs for them.
@@ -22,7 +23,8 @@ class Schedule:
     weights: WeightFormat
     coarseness: float = 0.0
     rounding_from: float = 0.8  # The share of the steps after which layers are rounded, one by one.
-    first_layer_boost: float = 1.0
+    end_rates: tuple[float, float] = (1.0, 1.0)  # Factors on the first and the last layer's learning rate.
+    rough_until: float = 0.0  # The share of the steps that may use bfloat16, where it is faster.
 
 
 class Trainer:
@@ -32,7 +34,7 @@ class Trainer:
         self._optimizers = [Soap(torch.column_stack(pair).detach()) for pair in pairs]
         self._skip_optimizer = Soap(self._model.skip.detach())
         self._inputs = torch.empty(0)
-        self.device = device
+        self.device, self._rough = device, fastest_precision(device)
         self.steps_done = 0
         self.unrounded = network  # The weights before any layer was rounded.
 
@@ -55,7 +57,7 @@ class Trainer:
                 self._remember_unrounded()
                 model.freeze_next(schedule.weights, schedule.coarseness, self._inputs)
         with torch.enable_grad():
-            loss = loss_of(model(self._inputs))
+            loss = loss_of(model(self._inputs, self._rough if progress < schedule.rough_until else torch.float32))
         loss.backward()
         self.steps_done += 1
         warmth = min(self.steps_done / (0.03 * schedule.steps + 5), 1)
@@ -68,11 +70,11 @@ class Trainer:
 
     @torch.no_grad()
     def _update(self, rate: float) -> None:
-        model = self._model
+        model, (first, last) = self._model, self._schedule.end_rates
         for layer in range(model.frozen, model.layers):
             matrix, bias = model.matrices[layer], model.biases[layer]
             direction = self._optimizers[layer].direction(torch.column_stack([matrix.grad, bias.grad]))  # type: ignore[list-item]
-            layer_rate = rate if layer else rate * self._schedule.first_layer_boost
+            layer_rate = rate * (last if layer == model.layers - 1 else 1 if layer else first)
             matrix.sub_(direction[:, :-1], alpha=layer_rate)
             bias.sub_(direction[:, -1], alpha=layer_rate)
         if model.skip.grad is not None:

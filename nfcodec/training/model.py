@@ -29,14 +29,18 @@ class Model:
         self.frozen = 0
         self._scales: list[np.ndarray] = []
 
-    def _inputs_of(self, layer: int, values: torch.Tensor) -> torch.Tensor:
+    def _inputs_of(self, layer: int, values: torch.Tensor, precision: torch.dtype = torch.float32) -> torch.Tensor:
+        activate = _ACTIVATIONS[self.activation]
         for matrix, bias in zip(self.matrices[:layer], self.biases, strict=False):
-            values = _ACTIVATIONS[self.activation](torch.addmm(bias[:, None], matrix, values))
-        return values
+            # Coordinates need all of float32's digits.
+            own = precision if matrix.shape[1] > 3 else torch.float32
+            values = activate(torch.addmm(bias[:, None].to(own), matrix.to(own), values.to(own)))
+        return values.float()
 
-    def __call__(self, inputs: torch.Tensor) -> torch.Tensor:
-        """(outputs, cells) from (inputs, cells)."""
-        outputs = torch.addmm(self.biases[-1][:, None], self.matrices[-1], self._inputs_of(self.layers - 1, inputs))
+    def __call__(self, inputs: torch.Tensor, precision: torch.dtype = torch.float32) -> torch.Tensor:
+        """(outputs, cells) from (inputs, cells). `precision` is the hidden layers'."""
+        hidden = self._inputs_of(self.layers - 1, inputs, precision)
+        outputs = torch.addmm(self.biases[-1][:, None], self.matrices[-1], hidden)
         if skips := len(self.skip):
             outputs = torch.cat([torch.addmm(outputs[:skips], self.skip, inputs), outputs[skips:]])
         return outputs

@@ -1,0 +1,114 @@
+"""nfz compress."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import nfcodec
+
+from . import terminal
+from .summaries import describe, figure
+
+TARGETS = ("max_error", "rmse", "ratio", "size")
+
+
+def _choice(*names: str) -> click.Choice:
+    return click.Choice(names, case_sensitive=False)
+
+
+def _one(source: str, output: str | None, as_json: bool, quiet: bool, **options: Any) -> None:
+    with terminal.progress_bar(quiet) as progress:
+        report = nfcodec.compress(source, output, progress=progress, **options)
+    lines = describe(report)
+    if report.lossless and not any(options[name] for name in TARGETS):
+        lines.append("--max-error gives smaller files; nfz sweep shows how much smaller.")
+    terminal.present(report.to_dict(), lines, as_json, quiet)
+
+
+def _many(sources: tuple[str, ...], folder: str | None, as_json: bool, quiet: bool, **options: Any) -> None:
+    with terminal.progress_bar(quiet) as progress:
+        outcomes = nfcodec.compress_many(sources, folder, progress=progress, **options)
+    data, lines = [], []
+    for source, output, report, error, skipped in outcomes:
+        data.append(
+            {
+                "source": source,
+                "skipped": skipped,
+                "error": error and str(error),
+                **(report.to_dict() if report else {}),
+            }
+        )
+        if report:
+            result = f"{report.bytes:,} bytes, ratio {report.ratio:.2f}, maximum error {figure(report.max_error)}"
+            lines.append(f"{output}: {'already there' if skipped else result}")
+    failures = [outcome for outcome in outcomes if outcome.error]
+    skips = sum(outcome.skipped for outcome in outcomes)
+    terminal.present(
+        data, [*lines, f"{len(lines) - skips} compressed, {skips} skipped, {len(failures)} failed"], as_json, quiet
+    )
+    for failure in failures:
+        terminal.complain(
+            str(failure.error)
+            if Path(failure.source).name in str(failure.error)
+            else f"{failure.source}: {failure.error}"
+        )
+    if failures:
+        raise click.exceptions.Exit(1)
+
+
+@click.command(epilog="Errors are in the raster's stored values. A KB is 1024 bytes.")
+@click.argument("sources", metavar="SRC...", nargs=-1, required=True)
+@click.option("-o", "--output", metavar="OUT", help="A file, or a folder for several.  [default: SRC.nfz]")
+@click.option("--max-error", type=float, metavar="E", help="No valid cell moves by more than E.  [default: lossless]")
+@click.option("--rmse", type=float, metavar="R", help="Stay within this RMSE. Combines with --max-error.")
+@click.option("--ratio", type=float, metavar="X", help="Be at least X times smaller than the uncompressed cells.")
+@click.option("--size", metavar="SIZE", help="Fit into this size, such as 300KB.")
+@click.option(
+    "--effort", type=int, default=1, metavar="0..3", help="0 skips training; 2 and 3 search longer.  [default: 1]"
+)
+@click.option("--sea-level", type=float, metavar="V", help="Cells stay on, above or below this value.")
+@terminal.nodata
+@terminal.variable
+@click.option(
+    "--preset",
+    type=_choice("multiscale", "siren", "fourier", "relu", "tanh"),
+    default="multiscale",
+    help="multiscale (the default) stores a small network and corrections. The others are coordinate fields: weights alone, never lossless.",
+)
+@click.option("--weights", type=_choice("float32", "float16", "int8"), help="[default: int8; float16 for fields]")
+@click.option("--activation", type=_choice("relu", "gelu", "tanh", "sine"), help="[default: the preset's]")
+@click.option("--layers", type=int, metavar="N", help="Hidden layers.")
+@click.option("--width", type=int, metavar="N", help="Units in each hidden layer.")
+@click.option("--coordinates", type=_choice("auto", "xy", "xyz"), default="auto", help="Fields: xyz is on the sphere.")
+@click.option("--encoding", type=_choice("none", "basic", "gaussian"), help="Fields: how positions are encoded.")
+@click.option("--frequencies", type=int, metavar="N", help="Fields: the number of Gaussian frequencies.")
+@click.option("--sigma", type=float, metavar="S", help="Fields: their spread.")
+@click.option("--omega", type=float, metavar="W", help="Fields: a sine network's first frequency.")
+@click.option("--steps", type=int, metavar="N", help="Training steps.")
+@click.option("--learning-rate", type=float, metavar="L", help="The peak learning rate.")
+@click.option("--seed", type=int, default=0, metavar="N", help="For training.  [default: 0]")
+@click.option("--device", metavar="NAME", help="Where to train.  [default: cuda if there is one]")
+@click.option("--scheduler", metavar="ADDRESS", help="Spread the files over this Dask cluster.")
+@click.option("--skip-existing", is_flag=True, help="Leave out files whose output exists, to resume a batch.")
+@terminal.threads
+@terminal.overwrite
+@terminal.as_json
+@terminal.quiet
+def compress(
+    sources: tuple[str, ...], output: str | None, scheduler: str | None, skip_existing: bool, **options: Any
+) -> None:
+    """Compress rasters into .nfz files. With no target, every bit comes back."""
+    names_file = output is not None and output.lower().endswith(".nfz") and not Path(output).is_dir()
+    if names_file and (len(sources) > 1 or scheduler):
+        raise click.UsageError("-o must be a folder for several files or with --scheduler")
+    if names_file and skip_existing and Path(str(output)).exists():
+        report = nfcodec.info(str(output))
+        terminal.present(report.to_dict(), [f"{output}: already there"], options["as_json"], options["quiet"])
+    elif len(sources) > 1 or scheduler or (skip_existing and not names_file):
+        _many(sources, output, scheduler=scheduler, skip_existing=skip_existing, **options)
+    else:
+        _one(sources[0], output, **options)
+
+
+COMMANDS = [compress]

@@ -1,0 +1,62 @@
+"""Any rows crossed with any columns, from only the tiles that hold them."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from nfcodec.parallel import ordered_map
+from nfcodec.reading.tiles import Tiles
+
+Index = slice | np.ndarray
+
+
+def _compact(index: np.ndarray) -> Index:
+    """A slice where one will do, since it copies far faster."""
+    return slice(index[0], index[-1] + 1) if (np.diff(index) == 1).all() else index
+
+
+def _by_tile(positions: np.ndarray, size: int, limit: int) -> list[tuple[int, Index, Index]]:
+    """For each tile along an axis: its number, which positions are in it, and their cells within it."""
+    inside = np.flatnonzero((positions >= 0) & (positions < limit))
+    tiles, cells = np.divmod(positions[inside].astype(np.int64), size)
+    return [(int(tile), _compact(inside[tiles == tile]), _compact(cells[tiles == tile])) for tile in np.unique(tiles)]
+
+
+def _crossed(rows: Index, columns: Index) -> tuple:
+    return (
+        np.ix_(rows, columns) if isinstance(rows, np.ndarray) and isinstance(columns, np.ndarray) else (rows, columns)
+    )
+
+
+def crossings(tiles: Tiles, rows: np.ndarray, columns: np.ndarray) -> list[tuple[int, tuple, tuple]]:
+    """Each tile's number, the index into it, and the index into the result. Positions outside are left out."""
+    tiling = tiles.tiling
+    axes = (_by_tile(*axis) for axis in zip((rows, columns), tiling.shape, tiling.whole.shape, strict=True))
+    return [
+        (down[0] * tiling.across + across[0], _crossed(down[2], across[2]), _crossed(down[1], across[1]))
+        for down, across in itertools.product(*axes)
+    ]
+
+
+def select(
+    tiles: Tiles,
+    bands: Sequence[int],
+    rows: np.ndarray,
+    columns: np.ndarray,
+    dtype: np.dtype,
+    masked: bool,
+    threads: int,
+) -> np.ndarray:
+    """(bands, rows, columns). If `masked`, invalid cells are NaN."""
+    values = np.empty((len(bands), len(rows), len(columns)), dtype)
+
+    def copy(crossing: tuple[int, tuple, tuple]) -> None:
+        tile, source, target = crossing
+        for plane, band in zip(values, bands, strict=True):
+            cells = tiles.cells(tile, band, source)
+            whole = not masked or (valid := cells.valid()).all()
+            plane[target] = cells.values if whole else np.where(valid, cells.values, dtype.type(np.nan))
+
+    list(ordered_map(copy, crossings(tiles, rows, columns), threads))
+    return values

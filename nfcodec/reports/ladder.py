@@ -1,0 +1,124 @@
+"""`sweep`: size against error over a ladder of bounds, beside GeoTIFF with LERC."""
+
+import math
+import os
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from rasterio.io import MemoryFile
+
+from nfcodec.container.header import Band, Raster
+from nfcodec.container.tiling import Box
+from nfcodec.encoding.api import encode_source
+from nfcodec.encoding.settings import check_options
+from nfcodec.encoding.survey import survey
+from nfcodec.parallel import Progress, no_progress, reported
+from nfcodec.rasters.dataset_source import open_source
+from nfcodec.rasters.geotiff import create
+from nfcodec.rasters.mosaic import Mosaic
+from nfcodec.rasters.source import Source
+from nfcodec.reports.figures import figure_file
+from nfcodec.reports.info import info
+
+SAMPLE_CELLS = 4_200_000
+RUNGS = 8
+
+
+@dataclass(frozen=True)
+class Rung:
+    max_error: float  # The bound; 0 is lossless.
+    bytes: int
+    ratio: float
+    bits_per_cell: float
+    rmse: float
+    geotiff_bytes: int  # The smaller of LERC_ZSTD at this bound and lossless ZSTD.
+
+
+@dataclass(frozen=True)
+class Sweep:
+    path: str
+    sampled: bool  # Whether sizes are scaled up from sampled tiles.
+    rows: list[Rung]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def _ladder(source: Source) -> list[float]:
+    """Round bounds, from well under the raster's roughness to well over it."""
+    raster, bends = source.raster, []
+    planes = [plane for plane in range(raster.data_planes) if not raster.is_exact(plane)][:1]
+    for _, (piece,) in survey(source, range(planes[0], planes[0] + 1), 2**20).windows if planes else []:
+        with np.errstate(all="ignore"):
+            numbers = np.where(piece.usable(), piece.cells.astype(np.float64), np.nan)
+            found = np.abs(np.diff(numbers, 2, axis=int(numbers.shape[1] > 2)))
+        bends.append(found[(found > 0) & (found < 1e300)])
+    if not sum(map(len, bends)):
+        return [0.0]
+    lowest = float(np.median(np.concatenate(bends))) / 12
+    lowest = max(lowest, 1.0) if raster.plane_type(0).kind != "f" else max(lowest, 1e-300)
+    decade = math.floor(math.log10(lowest))
+    bounds = [float(f"{digit}e{power}") for power in range(decade, decade + 5) for digit in (1, 2, 5)]
+    return [0.0, *[bound for bound in bounds if bound >= lowest][:RUNGS]]
+
+
+def geotiff_bytes(cells: np.ndarray, nodata: float | None, bound: float, threads: int, level: int = 9) -> int:
+    """Of (bands, rows, columns), with LERC_ZSTD at `bound`, or for 0 with ZSTD and a predictor."""
+    raster = Raster(cells.shape[2], cells.shape[1], cells.dtype.name, [Band() for _ in cells], 3)  # type: ignore[arg-type]
+    lerc = bound and cells.dtype.name not in ("int64", "uint64", "complex64", "complex128")
+    method = (
+        {"compress": "lerc_zstd", "max_z_error": bound}
+        if lerc
+        else {"compress": "zstd", "predictor": {"f": 3, "c": 1}.get(cells.dtype.kind, 2)}
+    )
+    with MemoryFile() as memory:
+        with create(memory.name, raster, nodata, zstd_level=level, num_threads=threads, **method) as dataset:
+            dataset.write(cells)
+        return len(memory)
+
+
+def sweep(
+    raster: Any,
+    *,
+    effort: int = 1,
+    nodata: float | None = None,
+    variable: str | None = None,
+    threads: int | None = None,
+    plot: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+) -> Sweep:
+    """Encode a raster, or sampled tiles of a large one, losslessly and at bounds that suit it."""
+    settings = check_options({"effort": effort, "nodata": nodata, "threads": threads})
+    with open_source(raster, variable, settings.nodata) as whole, figure_file(plot, whole.files, overwrite) as figure:
+        sample = Mosaic(whole, SAMPLE_CELLS) if whole.raster.cells > SAMPLE_CELLS else whole
+        own, rows, bounds = sample.raster, [], _ladder(sample)
+        scale, cells = (
+            whole.raster.cells / own.cells,
+            sample.read_bands([*range(len(own.bands))], Box(0, 0, own.height, own.width)),
+        )
+        shared_nodata = own.bands[0].nodata_value
+        lossless = geotiff_bytes(cells, shared_nodata, 0, settings.threads)
+        for bound in reported(bounds, "sweeping", len(bounds), progress):
+            report = info(
+                encode_source(sample, check_options({"effort": effort, "max_error": bound, "threads": threads}))
+            )
+            size = report.bytes + round(report.corrections_bytes * (scale - 1))
+            rival = min(lossless, geotiff_bytes(cells, shared_nodata, bound, settings.threads)) if bound else lossless
+            rows.append(
+                Rung(
+                    bound,
+                    size,
+                    whole.raster.raw_bytes / size,
+                    8 * size / whole.raster.cells,
+                    report.rmse,
+                    round(rival * scale),
+                )
+            )
+        result = Sweep(whole.name, sample is not whole, rows)
+        if figure:
+            from nfcodec.reports.charts import draw_sweep
+
+            draw_sweep(figure, result)
+    return result
