@@ -46,7 +46,9 @@ def cases_of(path):
         fidelities = [Fidelity(step * typical / 2), *([Fidelity(None, step * typical)] if bits < 1 else [])]
         for fidelity in fidelities:
             if nominal := fidelity.nominal_step(dtype):
-                styles.append(replace(styles_for(Style(fidelity), bits, study.finest_step, nominal)[0], seams=False))
+                styles.append(
+                    replace(styles_for(Style(fidelity), bits, study.finest_step, nominal)[0], seam_narrowing=0.0)
+                )
     return [(study.rehearse(style, whole_sample=True)[0], style) for style in styles]
 
 

@@ -30,7 +30,7 @@ FIRST_READ = 8192  # Holds the front of most files, which saves a request.
 
 
 @cache
-def _dictionary() -> bytes:
+def dictionary() -> bytes:
     return Path(__file__).with_name("dictionary.txt").read_bytes()
 
 
@@ -53,7 +53,7 @@ def pack_sections(sections: Sequence[tuple[int, bytes]]) -> bytes:
 
 def pack_front(header: Header, networks: Sequence[bytes], frequencies: bytes, lengths: Sequence[int]) -> bytes:
     """Everything before the first chunk."""
-    sections = [(HEADER, deflate(header_text(header), 12, _dictionary())), *((NETWORK, data) for data in networks)]
+    sections = [(HEADER, deflate(header_text(header), 12, dictionary())), *((NETWORK, data) for data in networks)]
     sections += [(FREQUENCIES, frequencies)] if frequencies else []
     return pack_sections([*sections, (INDEX, b"".join(map(varint, lengths)))])
 
@@ -106,7 +106,7 @@ class Container:
 
     def _parse(self, body: bytes) -> None:
         sections = _split_sections(body)
-        text = inflate(sections[HEADER][0], MOST_HEADER_BYTES, _dictionary())
+        text = inflate(sections[HEADER][0], MOST_HEADER_BYTES, dictionary())
         try:
             self.header = header = msgspec.json.decode(text, type=Header)
             header.check()

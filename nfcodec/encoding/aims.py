@@ -1,4 +1,4 @@
-"""Chooses the values that coarse cells aim for.
+"""Chooses the values that coarse cells and seams aim for.
 
 Detail that the finer passes will leave uncoded would alias into the coarse cells, and then mislead every
 prediction made from them. Like a wavelet's update step, this takes it out.
@@ -7,9 +7,13 @@ prediction made from them. Like a wavelet's update step, this takes it out.
 import numpy as np
 
 from nfcodec.compiled.jit import kernel
+from nfcodec.container.tiling import Edges
 from nfcodec.multiscale.features import CLOSE, NEARBY, STEPS
+from nfcodec.multiscale.seams import shared_lines
+from nfcodec.rasters.source import Piece
 
 LEVELS = 6
+BLUR = np.array([1, 4, 6, 4, 1]) / 16
 
 
 @kernel
@@ -48,4 +52,35 @@ def _lift(aims: np.ndarray, details: np.ndarray, columns: int, widths: np.ndarra
 def choose_aims(source: np.ndarray, holes: np.ndarray, widths: np.ndarray) -> np.ndarray:
     aims = np.where(holes, np.nan, source)
     _lift(aims.ravel(), np.empty(aims.size, np.float32), aims.shape[1], widths)
+    return aims
+
+
+def _blurred(surroundings: Piece, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """NaN near a hole."""
+    reach, (height, width) = np.arange(-2, 3), surroundings.cells.shape
+    near = (
+        (rows[:, None, None] + reach[:, None]).clip(0, height - 1),
+        (columns[:, None, None] + reach).clip(0, width - 1),
+    )
+    cells = surroundings.crop(near)
+    with np.errstate(all="ignore"):
+        return (np.where(cells.usable(), cells.cells, np.nan) * np.outer(BLUR, BLUR)).sum(axis=(1, 2))
+
+
+def seam_aims(
+    surroundings: Piece, inside: tuple[slice, slice], known: np.ndarray, edges: Edges, slack: float
+) -> list[np.ndarray]:
+    """Each shared line's values, the same from both sides.
+
+    They move by up to `slack` towards the smoothed ground, as the cells beside them will. Gaps are bridged.
+    """
+    all_rows, all_columns = np.broadcast_arrays(*np.ogrid[inside])
+    aims = []
+    for line in shared_lines(edges):
+        places = np.flatnonzero(known[line])
+        rows, columns = all_rows[line][places], all_columns[line][places]
+        values = surroundings.cells[rows, columns].astype(np.float64)
+        if slack:
+            values += np.nan_to_num(_blurred(surroundings, rows, columns) - values).clip(-slack, slack)
+        aims.append(np.interp(np.arange(len(known[line])), places, values) if len(places) else known[line] * 0.0)
     return aims

@@ -5,12 +5,13 @@ import itertools
 from nfcodec.container.header import MOST_GROUP_PLANES, MOST_TILE_SIDE, Raster
 
 TILE_SIDE = 512
+THIN = 64
 
 
 def tile_shape(raster: Raster) -> tuple[int, int]:
     """Tiles of a thin raster are longer, so that their overhead stays small."""
     thin = min(raster.height, raster.width)
-    length = min(TILE_SIDE**2 >> (thin - 1).bit_length(), MOST_TILE_SIDE) if thin <= 64 else TILE_SIDE
+    length = min(TILE_SIDE**2 >> (thin - 1).bit_length(), MOST_TILE_SIDE) if thin <= THIN else TILE_SIDE
     short = min(TILE_SIDE, TILE_SIDE**2 // length)
     return (short, length) if raster.height <= raster.width else (length, short)
 

@@ -12,7 +12,7 @@ from nfcodec.encoding.rehearsal import Programs, guides_at
 from nfcodec.encoding.search import land
 from nfcodec.encoding.starting import SHAPES, starting_network
 from nfcodec.encoding.study import Estimate, Study
-from nfcodec.encoding.styles import SEAM_NARROWING, styles_for
+from nfcodec.encoding.styles import styles_for
 from nfcodec.encoding.tuning import Networks, programs_of, rounding_costs, shapes_for, starting_networks, tune
 from nfcodec.errors import too_small
 from nfcodec.multiscale.runner import Walker, compile_heads
@@ -20,7 +20,7 @@ from nfcodec.network.weights import pack_network
 
 # For each effort.
 SAMPLE_CELLS = (0, 2_400_000, 4_000_000, 6_000_000)
-STEPS = (0, 800, 3000, 10000)
+STEPS = (0, 1000, 3000, 10000)
 CANDIDATES = (1, 1, 2, 4)  # Of styles, and of shapes.
 FRONT_BYTES = 1500  # A guess, until the first pass.
 
@@ -114,8 +114,8 @@ class _Planner:
     def _plan(self, style: Style, networks: Networks, notes: Notes) -> Plan:
         raster, programs, order = self._raster, programs_of(networks), list(networks)
         # Seams pass through float64, which cannot hold every 64-bit integer.
-        seams = style.seams and self._dtype.name not in ("int64", "uint64")
-        seam_step = brief(style.fidelity.nominal_step(self._dtype) * SEAM_NARROWING, 2) if seams else 0.0
+        narrowing = 0.0 if self._dtype.name in ("int64", "uint64") else style.seam_narrowing
+        seam_step = brief(style.fidelity.nominal_step(self._dtype) * narrowing, 2)
         groups, traits = [], {}
         for group in plane_groups(raster):
             modelled = not raster.is_exact(group.start)

@@ -12,7 +12,7 @@ from nfcodec.container.frames import pack_values
 from nfcodec.container.header import Multiscale
 from nfcodec.container.tiling import Edges
 from nfcodec.container.wire import block, varint
-from nfcodec.encoding.aims import choose_aims
+from nfcodec.encoding.aims import choose_aims, seam_aims
 from nfcodec.encoding.quantizer import Fidelity, choose_scaling, limit_for
 from nfcodec.encoding.tally import misses
 from nfcodec.encoding.zoning import class_zones, multiscale_zones
@@ -57,7 +57,7 @@ class Style:
     sea_level: float | None = None
     model: Multiscale = field(default_factory=Multiscale)
     dead_zone: float = 0.0
-    seams: bool = False
+    seam_narrowing: float = 0.0  # The seams' step over the last pass's; 0 for no seams.
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,8 @@ class Prepared:
         self._first_level = round(self._source[0, 0] if roles[0, 0] == CODED else self._scaling.levels(values[:1])[0])
         self._seam_block, self._seams = b"", []
         if uses_seams(self._scaling, edges):
-            packed, self._seams = encode_seams(cells, roles != HOLE, edges, seam_step)
+            slack = 0.45 * (step - seam_step) if len(style.model.narrowing) > 1 else 0.0
+            packed, self._seams = encode_seams(seam_aims(surroundings, inside, roles != HOLE, edges, slack), seam_step)
             self._seam_block = block(packed)
         if len(style.model.narrowing) > 1 and not self.lossless:
             self._aims = choose_aims(self._source, roles == HOLE, self._new_tile().widths)

@@ -5,9 +5,8 @@ from dataclasses import replace
 from nfcodec.container.header import Multiscale
 from nfcodec.encoding.records import Style
 
-# Above this many bits a cell, the error is white noise and no tile edge shows.
-SEAM_BITS = 1.6
-SEAM_NARROWING = 0.6
+# Up to how many bits a cell seams have which step. Above the last, the error is white noise and needs none.
+SEAM_NARROWINGS = ((0.35, 0.3), (1.6, 0.6))
 # Under a bound, finer coarse levels pay only where most corrections are zero.
 NARROWING_BITS = 1.0
 BOUNDED_NARROWINGS = (
@@ -16,8 +15,12 @@ BOUNDED_NARROWINGS = (
     (1.0, 1.0, 1.0, 1.0, 1.0, 0.85, 0.7, 0.6, 0.5),
 )
 # For an RMSE or a size: up to how many bits a cell each pass is how much finer than the next.
-PASS_RATIOS = ((0.5, 1.27), (1.5, 1.2), (2.5, 1.12), (3.5, 1.05))
+PASS_RATIOS = ((0.15, 1.34), (0.5, 1.27), (1.5, 1.2), (2.5, 1.12), (3.5, 1.05))
 NARROWEST = 1 / 16
+
+
+def _at_rate(table: tuple[tuple[float, float], ...], bits: float, above: float) -> float:
+    return next((value for limit, value in table if bits < limit), above)
 
 
 def _geometric(ratio: float, floor: float) -> tuple[float, ...]:
@@ -32,11 +35,11 @@ def styles_for(plain: Style, bits: float, finest_step: float, step: float) -> li
     """
     if not step:
         return [plain]
-    plain, bound = replace(plain, seams=bits < SEAM_BITS), plain.fidelity.bound
+    plain, bound = replace(plain, seam_narrowing=_at_rate(SEAM_NARROWINGS, bits, 0.0)), plain.fidelity.bound
     if bound is not None and step > bound:
         narrowed = [replace(plain, model=Multiscale(narrowing=widths, pull=0.15)) for widths in BOUNDED_NARROWINGS]
         return [*narrowed, plain] if bits < NARROWING_BITS else [plain, narrowed[-1]]
-    likeliest = next((ratio for limit, ratio in PASS_RATIOS if bits < limit), 1.0)
+    likeliest = _at_rate(PASS_RATIOS, bits, 1.0)
     if likeliest == 1:
         return [plain]
     floor = max(NARROWEST, finest_step / step)

@@ -1,7 +1,6 @@
 """Chooses the multiscale networks' size, and tunes them on the raster."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ from nfcodec.network.forward import compile_networks, evaluate
 from nfcodec.network.weights import StoredNetwork, pack_network, round_network
 
 # From how many bytes of corrections each of SHAPES pays for its weights.
-SHAPE_BYTES = (0, 3_000, 12_000, 400_000)
+SHAPE_BYTES = (0, 3_000, 22_000, 400_000)
 LEARNING_RATE = 0.015
 SAMPLES_PER_STEP = 250
 MOST_SAMPLES = 600_000
@@ -65,10 +64,20 @@ def starting_networks(context: Context, hidden: tuple[int, ...], guides: set[int
     }
 
 
-def _gather(rehearsals: list[Rehearsal], networks: Networks, guides: int, count: int, latest: Network) -> np.ndarray:
-    programs = {**programs_of(networks), guides: compile_heads(latest)}
-    rate = count / sum(rehearsal.coded_cells(guides) for rehearsal in rehearsals)
-    return np.concatenate([part for rehearsal in rehearsals for part in rehearsal.gather(programs, guides, rate)])
+class _Gatherer:
+    """Gathers about `count` samples for the network that has this many guides."""
+
+    def __init__(self, rehearsals: list[Rehearsal], networks: Networks, guides: int, count: int) -> None:
+        self._rehearsals, self._networks, self._guides, self._count = rehearsals, networks, guides, count
+        self._rate = count / sum(rehearsal.coded_cells(guides) for rehearsal in rehearsals)
+
+    def __call__(self, latest: Network) -> np.ndarray:
+        programs = {**programs_of(self._networks), self._guides: compile_heads(latest)}
+        parts = [part for own in self._rehearsals for part in own.gather(programs, self._guides, self._rate)]
+        samples = np.concatenate(parts)
+        # The walk keeps fewer of the cells that cost no bits, so a low rate yields fewer than asked for.
+        self._rate *= min(self._count / max(len(samples), 1), 10)
+        return samples
 
 
 def tune(
@@ -86,7 +95,7 @@ def tune(
             continue
         count = settings.steps or min(steps, 40 + cells * steps // 100_000)
         schedule = Schedule(count, settings.learning_rate or LEARNING_RATE, settings.weights, coarseness_for(size))
-        gather = partial(_gather, rehearsals, tuned, guides, min(max(count, 400) * SAMPLES_PER_STEP, MOST_SAMPLES))
+        gather = _Gatherer(rehearsals, tuned, guides, min(max(count, 400) * SAMPLES_PER_STEP, MOST_SAMPLES))
         # The matrices are too small to share, and one thread makes the file independent of --threads.
         with torch_threads(1):
             trainer = Trainer(networks[guides].unrounded, schedule, device)
@@ -113,7 +122,7 @@ def rounding_costs(rehearsals: list[Rehearsal], networks: Networks) -> dict[str,
     weight_bytes, code_bytes = np.zeros((2, len(CHOICES["weights"])))
     for guides, tuned in networks.items():
         if cells := sum(rehearsal.coded_cells(guides) for rehearsal in rehearsals):
-            samples = _gather(rehearsals, networks, guides, ROUNDING_SAMPLES, tuned.unrounded)
+            samples = _Gatherer(rehearsals, networks, guides, ROUNDING_SAMPLES)(tuned.unrounded)
             scale = sum(rehearsal.coded_cells(guides) * rehearsal.scale for rehearsal in rehearsals) / cells
             for at, weights in enumerate(CHOICES["weights"]):
                 stored = round_network(tuned.unrounded, weights)

@@ -49,13 +49,9 @@ def _walk(lines: list[np.ndarray], indices: np.ndarray, encoding: bool) -> np.nd
     return groups
 
 
-def encode_seams(cells: np.ndarray, known: np.ndarray, edges: Edges, step: float) -> tuple[bytes, list[np.ndarray]]:
-    """The packed lines, and their decoded values. Gaps are bridged, which costs the least."""
-    lines = []
-    for line in shared_lines(edges):
-        places = np.flatnonzero(known[line])
-        everywhere = np.arange(len(known[line]))
-        lines.append(np.interp(everywhere, places, cells[line][places]) / step if len(places) else everywhere * 0.0)
+def encode_seams(aims: list[np.ndarray], step: float) -> tuple[bytes, list[np.ndarray]]:
+    """The packed lines, and their decoded values."""
+    lines = [aim / step for aim in aims]
     indices = np.zeros(sum(map(len, lines)), np.int64)
     groups = _walk(lines, indices, True)
     return pack_integers(indices, groups), [line * step for line in lines]

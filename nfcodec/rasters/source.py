@@ -17,7 +17,7 @@ class Piece(NamedTuple):
     nodata: Nodata = None
     mask: np.ndarray | None = None
 
-    def crop(self, window: tuple[slice, slice]) -> "Piece":
+    def crop(self, window: tuple) -> "Piece":
         return Piece(self.cells[window], self.nodata, None if self.mask is None else self.mask[window])
 
     def usable(self) -> np.ndarray:

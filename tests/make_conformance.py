@@ -1,0 +1,195 @@
+"""Writes the conformance files that are missing. Existing ones are frozen, and are never made again.
+
+python tests/make_conformance.py
+"""
+
+import hashlib
+import json
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+from rasterio.control import GroundControlPoint
+from surgery import Parts, with_damaged_tile
+from terrain import globe, picture, terrain, write
+
+import nfcodec
+
+FOLDER = Path(__file__).parents[1] / "spec" / "conformance"
+SMALL = (37, 45)
+TRAINED = {"steps": 60}  # Also keeps the model on rasters too small to repay it.
+FIELD = {"steps": 80, "layers": 2, "width": 10}
+
+
+def digest(cells):
+    return hashlib.sha256(np.ascontiguousarray(cells, cells.dtype.newbyteorder("<")).tobytes()).hexdigest()
+
+
+def small_tiles(make):
+    """Several tiles in a small file."""
+    with mock.patch("nfcodec.encoding.layout.TILE_SIDE", 32), mock.patch("nfcodec.encoding.layout.THIN", 0):
+        return make()
+
+
+def from_file(cells, options, **profile):
+    with tempfile.TemporaryDirectory() as folder:
+        return Path(nfcodec.compress(write(Path(folder, "source.tif"), cells, **profile), **options).path).read_bytes()
+
+
+def coast():
+    cells = terrain((70, 75), "int16", relief=120, base=60, smoothness=2.4).clip(0, None)
+    cells[20:36, 28:39] = cells[0, :3] = cells[60:, 64] = -32768
+    return cells
+
+
+def special_floats(dtype):
+    cells = terrain(SMALL, dtype, base=20)
+    cells[3, :7] = [np.nan, np.inf, -np.inf, -0.0, 0.0, np.finfo(dtype).smallest_subnormal, -np.finfo(dtype).tiny]
+    cells.view(f"u{cells.itemsize}")[3, 0] += 5
+    return cells
+
+
+def centimetres():
+    cells = terrain(SMALL, "float64", relief=3).round(2).astype("float32")
+    cells[5, 5], cells[30, 2] = 500.12345, 499.00001
+    return cells
+
+
+def spiky():
+    cells = terrain(SMALL, "int32", relief=6)
+    cells[::9, ::7] += np.random.default_rng(0).integers(-900, 900, (5, 7)) * np.arange(7) ** 3 // 30
+    return cells
+
+
+def metadata(dataset):
+    dataset.update_tags(title="H\N{LATIN SMALL LETTER O WITH DIAERESIS}he")
+    dataset.update_tags(1, ns="custom", note="x")
+    dataset.write_colormap(1, {value: (value, 9, 9, 255) for value in range(6)})
+    dataset.descriptions, dataset.units, dataset.scales, dataset.offsets = ["cover"], ["class"], [0.5], [3]
+    dataset.gcps = (
+        [GroundControlPoint(row, column, column, -row) for row, column in ((0, 0), (0, 9), (9, 0))],
+        "EPSG:4326",
+    )
+
+
+def masked_bands():
+    cells = np.concatenate([picture(SMALL), picture(SMALL, seed=5)])[:5].astype("uint16") * 3
+    cells[1, :32, :32] = 7
+    return np.ma.masked_where(np.broadcast_to(terrain(SMALL, seed=3) < 420, cells.shape), cells)
+
+
+def edited(data, edit):
+    parts = Parts.of(data)
+    edit(parts)
+    return bytes(parts)
+
+
+def plain():
+    return nfcodec.encode(terrain(SMALL, "int16"), **TRAINED)
+
+
+def with_additions(parts):
+    parts.sections.append((200, b"an optional section"))
+    parts.header["later"] = {"key": 1}
+
+
+def encoded(cells, **options):
+    return lambda: nfcodec.encode(cells, **TRAINED | options)
+
+
+def tiled(cells, **options):
+    return lambda: small_tiles(encoded(cells, **options))
+
+
+VALID = {
+    "int16_lossless": plain,
+    "int16_bound_seams_holes_sea": tiled(coast(), max_error=12, nodata=-32768),
+    "int16_thin_last_tiles": tiled(terrain((33, 65), "int16", smoothness=2.6), max_error=25),
+    "int32_escapes": encoded(spiky()),
+    "uint32_spaced_even_bins": encoded(terrain(SMALL, "uint32", relief=30) * 10, max_error=15),
+    "int64_wide_spread": encoded(terrain(SMALL, "int64", relief=1e9) - 2**62),
+    "uint64_bound": encoded(terrain(SMALL, "uint64") + np.uint64(2**63), max_error=100),
+    "int8_sides_of_nodata": encoded(terrain(SMALL, "int8", relief=20, base=0), max_error=2, nodata=0),
+    "float32_bound_sea_level": tiled(terrain((50, 70), base=30, smoothness=2.5), max_error=8, sea_level=0),
+    "float32_rmse": tiled(terrain((50, 70), smoothness=2.5), rmse=5),
+    "float32_lattice_patches": encoded(centimetres()),
+    "float32_lattice_bound": encoded(terrain(SMALL, relief=20).round(), max_error=1.5),
+    "float32_bits": encoded(special_floats("float32")),
+    "float64_bits": encoded(special_floats("float64")),
+    "float64_idle_bits": encoded(terrain(SMALL, base=0).astype("float64")),
+    "float32_subnormals": encoded(terrain(SMALL, "float64", relief=1e-41, base=0).astype("float32")),
+    "float16_bits": lambda: nfcodec.encode(terrain((9, 11), "float16"), effort=0),
+    "bool_labels": lambda: nfcodec.encode(terrain((50, 70), smoothness=3) > 500, effort=0),
+    "complex64_bound": encoded(terrain(SMALL) + 1j * terrain(SMALL, seed=1), max_error=2),
+    "profile": encoded(terrain((1, 300))[0], max_error=1),
+    "one_cell": lambda: nfcodec.encode(np.array([[1.5]]), effort=0),
+    "noise_raw": lambda: nfcodec.encode(np.random.default_rng(0).integers(0, 65536, (20, 20), "uint16"), effort=0),
+    "rgb_guides": encoded(picture(SMALL)),
+    "five_bands_mask": tiled(masked_bands(), max_error=6),
+    "gelu_float16": encoded(terrain(SMALL), max_error=1, activation="gelu", weights="float16", layers=1, width=5),
+    "tanh_float32": encoded(terrain(SMALL), max_error=1, activation="tanh", weights="float32", layers=3, width=6),
+    "sine_int8": encoded(terrain(SMALL), max_error=1, activation="sine", layers=2, width=7),
+    "palette_metadata": lambda: from_file(
+        terrain((60, 70), "uint8", relief=1.5, base=3, smoothness=2.5),
+        {"effort": 0},
+        edit=metadata,
+        crs=None,
+        transform=None,
+    ),
+    "field_siren_sphere": lambda: from_file(globe(18, 36)[0], FIELD | {"preset": "siren"}, **globe(18, 36)[1]),
+    "field_fourier_rgb_int8": encoded(picture(SMALL), preset="fourier", frequencies=6, weights="int8", **FIELD),
+    "field_relu_nodata": tiled(coast(), preset="relu", encoding="basic", weights="float32", nodata=-32768, **FIELD),
+    "field_tanh_profile": encoded(np.sin(np.arange(90) / 14), preset="tanh", **FIELD),
+    "optional_additions": lambda: edited(plain(), with_additions),
+}
+
+
+def breaking(edit):
+    return lambda: edited(plain(), edit)
+
+
+def replacing_chunk(change):
+    return breaking(lambda parts: parts.chunks.__setitem__(0, change(parts.chunks[0])))
+
+
+INVALID = {
+    "bad_magic": lambda: b"\x89PNG" + plain()[4:],
+    "newer_version": lambda: plain()[:4] + b"\x02" + plain()[5:],
+    "header_checksum": lambda: plain()[:9] + bytes(4) + plain()[13:],
+    "chunk_checksum": lambda: with_damaged_tile(plain(), 0),
+    "cut_short": lambda: plain()[:-5],
+    "required_section": breaking(lambda parts: parts.sections.append((77, b""))),
+    "missing_network": breaking(lambda parts: parts.sections.clear()),
+    "index_too_short": breaking(lambda parts: parts.header["raster"].update(width=2000)),
+    "too_wide": breaking(lambda parts: parts.header["raster"].update(width=2**31)),
+    "tile_too_large": breaking(lambda parts: parts.header.update(tile=[2048, 2048])),
+    "unknown_activation": breaking(lambda parts: parts.header["networks"][0].update(activation="swish")),
+    "guide_outside_group": breaking(lambda parts: parts.header["groups"][0]["planes"][0].update(guides=1)),
+    "unknown_method": replacing_chunk(lambda chunk: b"\x02" + chunk[1:]),
+    "zone_upside_down": replacing_chunk(lambda chunk: chunk[:3] + chunk[5:7] + chunk[3:5] + chunk[7:]),
+    "unknown_scaling": replacing_chunk(lambda chunk: chunk[:7] + b"\x09" + chunk[8:]),
+    "corrections_end_wrong": replacing_chunk(lambda chunk: chunk[:-9] + bytes(8) + chunk[-1:]),
+    "bytes_after_records": replacing_chunk(lambda chunk: chunk + b"\0"),
+}
+
+if __name__ == "__main__":
+    listing = FOLDER / "expected.json"
+    expected = json.loads(listing.read_text()) if listing.exists() else {}
+    for kind, makers in (("valid", VALID), ("invalid", INVALID)):
+        (FOLDER / kind).mkdir(parents=True, exist_ok=True)
+        for name, make in makers.items():
+            if not (path := FOLDER / kind / f"{name}.nfz").exists():
+                path.write_bytes(data := make())
+                entry = expected[f"{kind}/{name}.nfz"] = {"file_sha256": hashlib.sha256(data).hexdigest()}
+                if kind == "valid":
+                    cells = nfcodec.decode(data)
+                    entry |= {
+                        "dtype": cells.dtype.name,
+                        "shape": cells.shape,
+                        "cells_sha256": digest(np.ma.getdata(cells)),
+                    }
+                    if np.ma.isMaskedArray(cells):
+                        entry["mask_sha256"] = digest(np.ma.getmaskarray(cells))
+    lines = [f" {json.dumps(name)}: {json.dumps(entry)}" for name, entry in sorted(expected.items())]
+    listing.write_text("{\n" + ",\n".join(lines) + "\n}\n")
