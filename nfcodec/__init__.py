@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 from nfcodec.errors import FormatError, NfzError, OptionError, TargetError
 
 if TYPE_CHECKING:
+    from nfcodec.container.report import Report, info
     from nfcodec.encoding.api import compress, encode
+    from nfcodec.export.api import decompress
     from nfcodec.integrations.batch import compress_many
     from nfcodec.integrations.rasterio_opener import opener
-    from nfcodec.rasters.export import decompress
     from nfcodec.reading.arrays import decode
     from nfcodec.reading.reader import Reader, open
     from nfcodec.reports.comparison import compare
-    from nfcodec.reports.info import Report, info
     from nfcodec.reports.ladder import sweep
     from nfcodec.reports.rounding import sensitivity
     from nfcodec.reports.verification import verify
@@ -45,14 +45,14 @@ __all__ = [
 ]
 _HOMES = {
     "Reader": "reading.reader",
-    "Report": "reports.info",
+    "Report": "container.report",
     "compare": "reports.comparison",
     "compress": "encoding.api",
     "compress_many": "integrations.batch",
     "decode": "reading.arrays",
-    "decompress": "rasters.export",
+    "decompress": "export.api",
     "encode": "encoding.api",
-    "info": "reports.info",
+    "info": "container.report",
     "open": "reading.reader",
     "opener": "integrations.rasterio_opener",
     "sensitivity": "reports.rounding",

@@ -26,7 +26,7 @@ MOST_SECTION_BYTES = 2**27
 MOST_SECTIONS = 256
 MOST_CHUNKS = 2**24  # Four million million cells.
 MOST_CHUNK_BYTES = 2**26  # Twice the raw size of the largest tile.
-FIRST_READ = 8192  # Holds the front of most files, which saves a request.
+FIRST_READ = 4096  # Holds the front of most files, which saves a request.
 
 
 @cache
@@ -115,7 +115,7 @@ class Container:
         self.tiling = Tiling(header)
         self.networks, self.frequencies = sections[NETWORK], b"".join(sections[FREQUENCIES])
         waves = header.model.frequencies * len(header.model.coordinates) if isinstance(header.model, Field) else 0
-        if len(self.networks) != len(header.networks) or len(self.frequencies) != 2 * waves:
+        if len(self.networks) != len(header.networks) or list(map(len, sections[FREQUENCIES])) != [2 * waves][:waves]:
             raise FormatError("its weights do not match its header")
         if self.tiling.chunks > MOST_CHUNKS:
             raise FormatError(f"its header claims {self.tiling.chunks} chunks; the limit is {MOST_CHUNKS}")

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 from numpy.typing import ArrayLike
 
 from nfcodec.container.file import header_text
+from nfcodec.container.report import Report, info
 from nfcodec.encoding.draft import Context, Draft
 from nfcodec.encoding.multiscale_file import encode_multiscale
 from nfcodec.encoding.settings import Options, Settings, check_options
@@ -14,7 +15,6 @@ from nfcodec.errors import OptionError
 from nfcodec.parallel import Progress, no_progress
 from nfcodec.rasters.dataset_source import open_source
 from nfcodec.rasters.source import ArraySource, Source
-from nfcodec.reports.info import Report, info
 from nfcodec.staging import choose_output, staged
 
 

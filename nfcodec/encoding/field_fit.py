@@ -23,6 +23,7 @@ LEARNING_RATES = {"sine": 0.014, "gelu": 0.01, "relu": 0.01, "tanh": 0.01}
 # The first layer's few weights set the frequencies and have far to go; the last layer's are small.
 COORDINATE_LAYER_RATE, LAST_LAYER_RATE = 3.0, 0.1
 POINTS_PER_WEIGHT = 8  # With fewer, a network can fit them all and be noise between them.
+PRODUCTS_PER_THREAD = 50_000_000  # In a batch. With fewer, a thread costs more than it saves.
 CHECKS = 20
 POINTS_PER_JOB = 2**14
 
@@ -128,7 +129,7 @@ class FieldTask:
             rough_until=0.0 if good_enough else 0.9,
         )
         shown = stage
-        with torch_threads(settings.threads):
+        with torch_threads(min(settings.threads, 1 + size * design.parameters // PRODUCTS_PER_THREAD)):
             trainer = Trainer(design.first_weights(self.rng), schedule, device)
             for step in range(1, steps + 1):
                 loss = trainer.step(next(batches))

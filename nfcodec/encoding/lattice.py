@@ -1,5 +1,6 @@
 """Finds the lattice that a band's values lie on, such as whole centimetres."""
 
+import math
 from collections.abc import Iterator
 from fractions import Fraction
 
@@ -9,6 +10,16 @@ from nfcodec.cells.zones import extremes
 from nfcodec.multiscale.scaling import MOST_EXACT, Scaling
 
 MOST_MISFITS = 0.01  # They are stored as patches.
+
+
+def last_place(magnitude: float, dtype: np.dtype) -> float:
+    """The spacing of floats of this size."""
+    return math.ulp(magnitude) * 2.0 ** (52 - np.finfo(dtype).nmant)
+
+
+def typical_last_place(values: np.ndarray) -> float:
+    sizes = np.sort(np.abs(values[:: len(values) // 256 + 1]))
+    return last_place(float(sizes[len(sizes) // 2]), values.dtype)
 
 
 def integer_spacing(values: np.ndarray, low: np.generic) -> int:
@@ -25,7 +36,9 @@ def lies_on(values: np.ndarray, lattice: Fraction) -> bool:
     scaling = lattice_scaling(extremes(values), lattice, 1)
     if max(lattice.numerator, lattice.denominator) > MOST_EXACT or not scaling.in_range:
         return False
-    return bool(np.mean(scaling.cells(scaling.levels(values)) != values) <= MOST_MISFITS)
+    # A fine binary lattice with misfits is just floats of mixed sizes.
+    allowed = 0 if lattice.numerator == 1 and lattice.denominator.bit_count() == 1 and lattice < 2**-8 else MOST_MISFITS
+    return bool(np.mean(scaling.cells(scaling.levels(values)) != values) <= allowed)
 
 
 def _candidates(spacing: float) -> Iterator[Fraction]:
@@ -46,7 +59,7 @@ def float_lattice(values: np.ndarray) -> Fraction | None:
         return None
     for guess in dict.fromkeys(np.quantile(gaps, [0.25, 0], method="lower")):
         # A lattice near the floats' own spacing saves nothing.
-        if max(2 * np.spacing(np.abs(np.quantile(values, 0.5, method="lower"))), 1e-12) < guess < 1e12:
+        if max(2 * typical_last_place(values), 1e-12) < guess < 1e12:
             short = gaps[(gaps < 4.5 * guess) & (gaps > guess / 2)]
             spacing = short.sum() / np.rint(short / guess).sum()
             for lattice in _candidates(spacing):

@@ -22,6 +22,8 @@ from nfcodec.network.weights import pack_network
 SAMPLE_CELLS = (0, 2_400_000, 4_000_000, 6_000_000)
 STEPS = (0, 1000, 3000, 10000)
 CANDIDATES = (1, 1, 2, 4)  # Of styles, and of shapes.
+# Below either, the corrections teach too little, and training only roughens the surface.
+LEAST_TRAINED_BYTES, LEAST_TRAINED_BITS = 1000, 0.03
 FRONT_BYTES = 1500  # A guess, until the first pass.
 
 
@@ -35,6 +37,9 @@ class _Planner:
         self._dtype = self._raster.plane_type(0)
         self._study = Study(context.source, SAMPLE_CELLS[settings.effort], settings.threads)
         self._guides = {guides_at(position) for group in self._study.groups for position in range(len(group))}
+        self._custom = any(
+            flag is not None for flag in (settings.steps, settings.width, settings.layers, settings.activation)
+        )
         # The two parts of a complex cell share its error.
         self._part_share = 1.0 if self._raster.parts == 1 else 0.7071
         exact = settings.rmse == 0 or settings.max_error == 0 or not self._study.groups
@@ -51,13 +56,13 @@ class _Planner:
     def _estimated_measure(self, estimate: Estimate) -> float:
         return estimate.rmse / self._part_share if self._context.byte_budget is None else estimate.size + FRONT_BYTES
 
-    def _aim(self, style: Style, programs: Programs, whole_sample: bool = False) -> tuple[Style, Estimate]:
+    def _aim(self, style: Style, programs: Programs) -> Style:
         """The style with the step that meets the target on the sample."""
         assert self._target is not None and style.fidelity.step
 
-        def attempt(step: float) -> tuple[float, tuple[Style, Estimate]]:
-            estimate = self._study.estimate(self._study.rehearse(_with_step(style, step), whole_sample), programs)
-            return self._estimated_measure(estimate), (_with_step(style, step), estimate)
+        def attempt(step: float) -> tuple[float, Style]:
+            estimate = self._study.estimate(self._study.rehearse(_with_step(style, step)), programs)
+            return self._estimated_measure(estimate), _with_step(style, step)
 
         target = self._target if self._context.byte_budget is None else max(self._target, 1.3 * FRONT_BYTES)
         slope = 1.0 if self._context.byte_budget is None else -0.6
@@ -68,18 +73,12 @@ class _Planner:
         plain = Style(Fidelity(self._bound), context.settings.sea_level)
         programs = {guides: compile_heads(starting_network(SHAPES[2], guides)) for guides in self._guides}
         if self._target is not None:
-            plain = self._aim(_with_step(plain, 3.5 * (context.settings.rmse or study.extent / 2000)), programs)[0]
-        custom = (
-            context.settings.steps
-            or context.settings.width
-            or context.settings.layers is not None
-            or context.settings.activation
-        )
+            plain = self._aim(_with_step(plain, 3.5 * (context.settings.rmse or study.extent / 2000)), programs)
         fits = context.byte_budget is None or (plain.fidelity.step or 0) <= study.finest_step
-        estimate = study.choose_methods(plain, programs, may_skip_model=fits and not custom)
+        estimate = study.choose_methods(plain, programs, may_skip_model=fits and not self._custom)
         styles = styles_for(plain, estimate.bits, study.finest_step, plain.fidelity.nominal_step(self._dtype))
         if self._target is not None:
-            styles = [self._aim(style, programs)[0] for style in styles[: CANDIDATES[context.settings.effort]]]
+            styles = [self._aim(style, programs) for style in styles[: CANDIDATES[context.settings.effort]]]
         return styles, estimate
 
     def _score(self, style: Style, networks: Networks, whole_sample: bool) -> float:
@@ -88,12 +87,13 @@ class _Planner:
         size = estimate.size + sum(len(pack_network(tuned.stored)) for tuned in networks.values())
         return size if self._target is None else size * max(estimate.rmse, 1e-300) ** (1 / (0.6 + 0.7 * estimate.bits))
 
-    def _train(self, styles: list[Style], size: float) -> tuple[Style, Networks]:
+    def _train(self, styles: list[Style], estimate: Estimate) -> tuple[Style, Networks]:
         context, effort = self._context, self._context.settings.effort
-        size /= max(len(self._guides), 1)
+        size = min(estimate.size, context.byte_budget or estimate.size) / max(len(self._guides), 1)
         shapes, style = shapes_for(context, size)[: CANDIDATES[effort]], styles[0]
         networks = start = starting_networks(context, shapes[0], self._guides, size)
-        if not effort or not any(own for traits in self._study.traits for own in traits):
+        worthwhile = self._custom or (size >= LEAST_TRAINED_BYTES and estimate.bits >= LEAST_TRAINED_BITS)
+        if not (effort and worthwhile and any(map(any, self._study.traits))):
             return style, networks
 
         def tuned(style: Style, networks: Networks, steps: int) -> Networks:
@@ -101,7 +101,10 @@ class _Planner:
 
         networks = tuned(style, start, STEPS[1])
         if effort == 1:
-            return style, min(networks, start, key=lambda networks: self._score(style, networks, False))
+            # A user who shapes the training gets its result.
+            return style, min(
+                networks, networks if self._custom else start, key=lambda networks: self._score(style, networks, False)
+            )
         trials = [
             (style, networks),
             *((other, tuned(other, networks, STEPS[1])) for other in styles[1 : CANDIDATES[effort]]),
@@ -145,7 +148,7 @@ class _Planner:
     def encode(self) -> Draft:
         context, budget = self._context, self._context.byte_budget
         styles, estimate = self._first_styles()
-        style, networks = self._train(styles, min(estimate.size, budget or estimate.size))
+        style, networks = self._train(styles, estimate)
         notes = Notes(rounding=rounding_costs(self._study.rehearse(style), networks))
         if self._target is None:
             draft = Draft(context, self._plan(style, networks, notes))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nfcodec.cells.zones import bits_of
-from nfcodec.encoding.lattice import integer_spacing, lattice_scaling, lies_on
+from nfcodec.encoding.lattice import integer_spacing, last_place, lattice_scaling, lies_on
 from nfcodec.multiscale.scaling import SMALLEST_STEP, FloatBits, Scaling
 
 JUST_UNDER = 1 - 2.0**-20
@@ -67,14 +67,14 @@ def _for_integers(values: np.ndarray, span: np.ndarray, fidelity: Fidelity) -> t
 def _for_floats(
     values: np.ndarray, span: np.ndarray, fidelity: Fidelity, lattice: Fraction | None
 ) -> tuple[Scaling, float]:
-    last_place = math.ulp(float(np.abs(span).max())) * 2.0 ** (52 - np.finfo(span.dtype).nmant)
-    rounding = last_place * (0.5 if span.itemsize == 4 else 4)
+    spacing = last_place(float(np.abs(span).max()), span.dtype)
+    rounding = spacing * (0.5 if span.itemsize == 4 else 4)
     limit = np.inf if fidelity.bound is None else limit_for(fidelity.bound, span.dtype)
     step = min(fidelity.nominal_step(span.dtype), 2 * (limit - rounding))
     if lattice is not None:
         unit, width = float(lattice), 1
         if fidelity.step is None:
-            exact = lattice.denominator.bit_count() == 1 and unit / 2 % last_place == 0
+            exact = lattice.denominator.bit_count() == 1 and unit / 2 % spacing == 0
             width += int(min(max(limit - (0 if exact else 2.02 * rounding), 0) * 2 / unit, 2**30))
         snapped = lattice_scaling(span, lattice, width)
         gains = step <= unit * 1.02 if width == 1 else width * unit > step * 1.02 and snapped.top < 2**22

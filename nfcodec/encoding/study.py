@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nfcodec.cells.zones import extremes
-from nfcodec.encoding.lattice import float_lattice
+from nfcodec.encoding.lattice import float_lattice, typical_last_place
 from nfcodec.encoding.layout import plane_groups
 from nfcodec.encoding.records import Style, Traits, exact_record, raw_record
 from nfcodec.encoding.rehearsal import Programs, Rehearsal
@@ -71,12 +71,8 @@ class Study:
         floats = values.dtype.kind == "f"
         lattice = float_lattice(values[:: len(values) // 2**15 + 1]) if floats else None
         low, high = map(float, extremes(values)) if len(values) else (0.0, 1.0)
-        last_place = (
-            max(float(np.spacing(np.abs(values).mean(dtype=np.float64).astype(values.dtype))), 1e-30)
-            if floats and len(values)
-            else 1.0
-        )
-        self.finest_step = min(self.finest_step, float(lattice or last_place), 1e30)
+        finest = max(typical_last_place(values), 1e-30) if floats and len(values) else 1.0
+        self.finest_step = min(self.finest_step, float(lattice or finest), 1e30)
         self.extent = min(max(self.extent, high - low, self.finest_step), 1e34)
         return Traits(lattice, _widespread([window.pieces[position] for window in sample.windows]))
 

@@ -8,11 +8,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
+from nfcodec.container.report import Report, info
 from nfcodec.encoding.api import compress
 from nfcodec.encoding.settings import Options, check_options
 from nfcodec.errors import NfzError, OptionError, explained, import_extra
 from nfcodec.parallel import Progress, no_progress
-from nfcodec.reports.info import Report, info
 from nfcodec.staging import default_output, discard_drafts, make_folder
 
 CONNECT_SECONDS = 10

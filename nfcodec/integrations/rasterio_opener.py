@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from nfcodec.container.origins import is_url
 from nfcodec.container.tiling import Box
 from nfcodec.errors import NfzError
-from nfcodec.rasters.geotiff import plan_validity, storable
-from nfcodec.rasters.virtual import VirtualTiff
+from nfcodec.export.geotiff import plan_validity, storable
+from nfcodec.export.virtual import VirtualTiff
 from nfcodec.reading.reader import Reader
 from nfcodec.reading.render import box_axes, render
 

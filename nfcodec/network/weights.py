@@ -42,11 +42,11 @@ def round_to_int8(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rounded matrix, and its rows' scales.
 
-    Steps are at least `coarseness` times the matrix's RMS: coarser weights take fewer bits. Given the
+    Steps are at least `coarseness` times their row's RMS: coarser weights take fewer bits. Given the
     inputs' covariance, each column's rounding error is made up for in the columns still to be rounded
     (GPTQ, Frantar et al. 2022).
     """
-    wanted = np.maximum(np.abs(matrix).max(axis=1) / INT8_LIMIT, coarseness * np.sqrt(np.mean(matrix**2)))
+    wanted = np.maximum(np.abs(matrix).max(axis=1) / INT8_LIMIT, coarseness * np.sqrt(np.mean(matrix**2, axis=1)))
     scales = np.searchsorted(SCALES[:-1], wanted)
     steps, rounded = SCALES[scales], matrix.astype(np.float64)
     carry = np.eye(matrix.shape[1])
@@ -109,4 +109,6 @@ def unpack_network(data: bytes, activation: Activation, weights: WeightFormat, s
         rows = _split(SCALES[scales], [(outputs, 1) for outputs in sizes[1:]])
         matrices = _split(cells.astype(np.float32), shapes[:layers])
         arrays = [matrix * scale for matrix, scale in zip(matrices, rows, strict=True)] + arrays
+    if cursor.remaining:
+        raise FormatError("bytes follow a network's weights")
     return Network.from_arrays(activation, arrays)

@@ -1,1 +1,1 @@
-"""Rasters in and out, through rasterio."""
+"""Sources for the encoder, and the metadata that comes with them."""

@@ -27,6 +27,15 @@ class DatasetSource(Source):
         with self._reading():
             self.raster = describe(dataset, name, declared)
             self.files = [Path(file) for file in dataset.files]
+        # GDAL takes a short ENVI file for a sparse one.
+        if (
+            dataset.driver == "ENVI"
+            and self.files[0].is_file()
+            and "file_compression" not in (envi := dataset.tags(ns="ENVI"))
+        ):
+            offset = envi.get("header_offset", "0")
+            if self.files[0].stat().st_size < self.raster.raw_bytes + int(offset if offset.isdigit() else 0):
+                raise NfzError(f"{name} is cut short: it has fewer cells than its header says")
         self._one_type = len(set(dataset.dtypes)) == 1
 
     def _reading(self) -> Any:

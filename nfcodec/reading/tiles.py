@@ -63,6 +63,8 @@ class Tiles:
 
     def values(self, tile: int, band: int, index: tuple, outline: bool = False) -> np.ndarray:
         """`index` of a band's cells in a tile. Bands count from 0. The result may be the cache's own memory."""
+        if self.raster.dtype == "bool":
+            return self._plane(tile, band, outline)[index] != 0
         if self.raster.parts == 1:
             return self._plane(tile, band, outline)[index].view(self.raster.dtype)
         parts = [self._plane(tile, 2 * band + part, outline)[index] for part in range(2)]

@@ -9,17 +9,17 @@ import numpy as np
 from rasterio.io import MemoryFile
 
 from nfcodec.container.header import Band, Raster
+from nfcodec.container.report import info
 from nfcodec.container.tiling import Box
 from nfcodec.encoding.api import encode_source
 from nfcodec.encoding.settings import check_options
 from nfcodec.encoding.survey import survey
+from nfcodec.export.geotiff import create
 from nfcodec.parallel import Progress, no_progress, reported
 from nfcodec.rasters.dataset_source import open_source
-from nfcodec.rasters.geotiff import create
 from nfcodec.rasters.mosaic import Mosaic
 from nfcodec.rasters.source import Source
 from nfcodec.reports.figures import figure_file
-from nfcodec.reports.info import info
 
 SAMPLE_CELLS = 4_200_000
 RUNGS = 8

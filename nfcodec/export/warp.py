@@ -13,9 +13,9 @@ from rasterio.vrt import WarpedVRT
 from nfcodec.container.header import Band
 from nfcodec.container.tiling import Box
 from nfcodec.errors import OptionError
+from nfcodec.export.grids import Grid, reprojected, source_crs
+from nfcodec.export.virtual import VirtualTiff
 from nfcodec.rasters.gdal import window_of
-from nfcodec.rasters.grids import Grid, reprojected, source_crs
-from nfcodec.rasters.virtual import VirtualTiff
 from nfcodec.reading.reader import Reader
 from nfcodec.reading.render import Rendered, box_axes, render, store
 from nfcodec.reading.sampler import Block

@@ -15,9 +15,9 @@ import rasterio.shutil
 from nfcodec.container.header import Band, Raster
 from nfcodec.container.tiling import Box
 from nfcodec.errors import NfzError, OptionError
+from nfcodec.export.geotiff import BLOCK, Validity, create
 from nfcodec.parallel import Progress, reported
 from nfcodec.rasters.gdal import ERRORS, window_of
-from nfcodec.rasters.geotiff import BLOCK, Validity, create
 from nfcodec.reading.render import Rendered
 
 STRIP_BYTES = 2**25

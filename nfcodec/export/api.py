@@ -13,18 +13,18 @@ from numpy.typing import DTypeLike
 
 from nfcodec.container.header import Header, Raster
 from nfcodec.container.origins import Location
+from nfcodec.container.report import Report, report_of
 from nfcodec.container.tiling import Box
 from nfcodec.errors import OptionError, explained
+from nfcodec.export.geotiff import plan_validity, storable
+from nfcodec.export.grids import Grid, GridSize, axes_of, choose_grid
+from nfcodec.export.writing import Output, choose_driver
 from nfcodec.parallel import Progress, no_progress
 from nfcodec.rasters.gdal import ERRORS, open_dataset, streaming
-from nfcodec.rasters.geotiff import plan_validity, storable
-from nfcodec.rasters.grids import Grid, GridSize, axes_of, choose_grid
 from nfcodec.rasters.metadata import crs_text
-from nfcodec.rasters.writing import Output, choose_driver
 from nfcodec.reading.reader import Reader
 from nfcodec.reading.render import Rendered, natural_dtype, parse_dtype, parse_resampling, render
 from nfcodec.reading.sampler import Axis
-from nfcodec.reports.info import Report, report_of
 from nfcodec.staging import choose_output, staged
 
 
@@ -129,11 +129,11 @@ def decompress(
             not native or cell_type != tiles.raster.dtype,
             axes is None or _overhangs(tiles.raster, axes),
         )
-        driver = choose_driver(path, driver)
         inputs = [Path(name) for name in (reader.name, *(like.files if like is not None else ()))]
         with staged(path, inputs, overwrite) as draft, explained(f"cannot write {path}", *ERRORS):
+            driver = choose_driver(path, driver)
             if axes is None:
-                from nfcodec.rasters.warp import warper
+                from nfcodec.export.warp import warper
 
                 cells = stack.enter_context(warper(reader, target, method, cell_type))
             else:

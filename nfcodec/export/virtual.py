@@ -18,8 +18,8 @@ from nfcodec.cells.validity import Nodata
 from nfcodec.container.header import Raster
 from nfcodec.container.tiling import Box
 from nfcodec.errors import NfzError
+from nfcodec.export.geotiff import BLOCK, create
 from nfcodec.rasters.gdal import streaming
-from nfcodec.rasters.geotiff import BLOCK, create
 
 TILE_OFFSETS, TILE_BYTE_COUNTS, LONG8 = 324, 325, 16
 ENTRY = struct.Struct("<HHQQ")

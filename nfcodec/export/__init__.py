@@ -1,0 +1,1 @@
+"""Decoded cells as rasters that GDAL reads: files, and a virtual TIFF."""

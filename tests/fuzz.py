@@ -1,0 +1,83 @@
+"""Fuzzes the parser and the tile decoder behind their checksums. Anything but cells or an NfzError is a fault.
+
+NUMBA_BOUNDSCHECK=1 python tests/fuzz.py [EXAMPLES [SEED]]
+"""
+
+import copy
+import sys
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import numba
+from hypothesis import HealthCheck, given, seed, settings
+from hypothesis import strategies as st
+from surgery import Parts
+
+import nfcodec
+
+SEEDS = [Parts.of(path.read_bytes()) for path in sorted(Path(__file__).parents[1].glob("spec/conformance/valid/*.nfz"))]
+VALUES = [0, 1, 2, 3, -1, 33, 600, 2**31, 2**64, 0.5, 1e-320, 1e308, -1e308, "", "x", "nan", "uint8", "int64", "float64", "complex64", "sine", "float16", [], {}, None, True]  # fmt: skip
+
+
+def slots(node):
+    for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+        yield node, key
+        if isinstance(child, dict | list) and key != "palette":
+            yield from slots(child)
+
+
+def mutated(data, random):
+    data = bytearray(data)
+    for _ in range(random.choice([1, 1, 2, 8])):
+        # A record's structure is at its two ends.
+        at = random.choice(
+            [random.randrange(30), random.randrange(len(data) + 1), max(len(data) - random.randrange(30), 0)]
+        )
+        length = random.choice([1, 1, 1, 2, 9])
+        fill = random.choice([random.randbytes(length), b"\xff" * length, bytes(length), b"\x01", b"\x7f"])
+        data[at : at + random.choice([len(fill)] * 8 + [0, 3])] = fill
+    return bytes(data)
+
+
+def mutant(random):
+    parts = copy.deepcopy(random.choice(SEEDS))
+    target = random.choice(["header", "section", "chunk", "chunk"])
+    if target == "header":
+        node, key = random.choice(list(slots(parts.header)))
+        node[key] = random.choice(VALUES)
+    elif target == "section" and parts.sections:
+        kind, data = parts.sections[at := random.randrange(len(parts.sections))]
+        parts.sections[at] = kind, mutated(data, random)
+    else:
+        at = random.randrange(len(parts.chunks))
+        parts.chunks[at] = mutated(parts.chunks[at], random)
+    return bytes(parts)
+
+
+def main(examples, start=0):
+    assert numba.config.BOUNDSCHECK, "set NUMBA_BOUNDSCHECK=1"
+    warnings.simplefilter("error", RuntimeWarning)
+    outcomes = Counter()
+
+    @seed(start)
+    @settings(max_examples=examples, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+    @given(st.randoms(use_true_random=True))
+    def attempt(random):
+        data = mutant(random)
+        try:
+            nfcodec.info(data)
+            with nfcodec.open(data, threads=1) as reader:
+                reader.read(masked=True)
+                reader.read(out_shape=(50, 20))
+                reader.interpolate([1.5], [0.5])
+            outcomes["decoded"] += 1
+        except nfcodec.NfzError:
+            outcomes["refused"] += 1
+
+    attempt()
+    print(outcomes["decoded"], "decoded,", outcomes["refused"], "refused")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:] or [100_000]))

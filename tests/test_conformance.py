@@ -1,0 +1,100 @@
+"""Promise 4: the same bits from the library and from the spec's decoder, on every CPU and thread count."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from make_conformance import digest
+from terrain import picture, terrain
+
+import nfcodec
+from nfcodec.container.file import dictionary
+from nfcodec.network.description import Network
+from nfcodec.network.forward import compile_networks, evaluate
+from nfcodec.training.model import Model
+from spec import reference_decoder
+
+FOLDER = Path(__file__).parents[1] / "spec" / "conformance"
+EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+VALID, INVALID = ([name for name in EXPECTED if name.startswith(kind)] for kind in ("valid", "invalid"))
+DECODERS = {
+    "library": (nfcodec.decode, nfcodec.FormatError),
+    "reference": (reference_decoder.decode, reference_decoder.InvalidFile),
+}
+
+
+def test_the_files_are_frozen():
+    found = {
+        path.relative_to(FOLDER).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in FOLDER.glob("*/*")
+    }
+    assert found == {name: entry["file_sha256"] for name, entry in EXPECTED.items()}
+    assert dictionary() == (FOLDER.parent / "dictionary.txt").read_bytes()
+
+
+@pytest.mark.parametrize("decoder", DECODERS)
+@pytest.mark.parametrize("name", VALID)
+def test_valid_files_decode_to_their_hashes(decoder, name):
+    cells, expected = DECODERS[decoder][0]((FOLDER / name).read_bytes()), EXPECTED[name]
+    assert (cells.dtype.name, list(cells.shape)) == (expected["dtype"], expected["shape"])
+    assert digest(np.ma.getdata(cells)) == expected["cells_sha256"]
+    assert (digest(np.ma.getmaskarray(cells)) if np.ma.isMaskedArray(cells) else None) == expected.get("mask_sha256")
+
+
+@pytest.mark.parametrize("decoder", DECODERS)
+@pytest.mark.parametrize("name", INVALID)
+def test_invalid_files_fail(decoder, name):
+    decode, error = DECODERS[decoder]
+    with pytest.raises(error):
+        decode((FOLDER / name).read_bytes())
+
+
+@pytest.mark.parametrize("options", [{}, {"max_error": 25}, {"rmse": 6}])
+def test_the_reference_decodes_what_the_encoder_writes_today(options):
+    cells = np.concatenate(
+        [picture((70, 600)).astype("int16") * 4, terrain((70, 600), "int16", base=50).clip(0, None)[None]]
+    )
+    cells[:, 10:30, 500:520] = -1
+    data = nfcodec.encode(cells, nodata=-1, effort=0, **options)
+    assert np.array_equal(reference_decoder.decode(data), nfcodec.decode(data))
+
+
+HASHES = """
+import sys, numpy as np, nfcodec
+from make_conformance import digest
+if sys.argv[1] == "flush":
+    import torch
+    assert torch.set_flush_denormal(True)
+for path in sys.argv[2:]:
+    print(digest(np.ma.getdata(nfcodec.decode(path, threads=1))))
+print("torch" in sys.modules)
+"""
+
+
+@pytest.mark.parametrize(
+    ("mode", "environment"), [("plain", {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}), ("flush", {})]
+)
+def test_the_same_bits_on_a_generic_cpu_and_with_subnormals_flushed(python, mode, environment):
+    *hashes, imported_torch = python(HASHES, mode, *(FOLDER / name for name in VALID), **environment).split()
+    assert hashes == [EXPECTED[name]["cells_sha256"] for name in VALID]
+    assert imported_torch == str(mode == "flush")
+
+
+def test_the_file_does_not_depend_on_the_thread_count():
+    cells = terrain((520, 600))
+    assert nfcodec.encode(cells, max_error=1, steps=30, threads=1) == nfcodec.encode(
+        cells, max_error=1, steps=30, threads=3
+    )
+
+
+@pytest.mark.parametrize("activation", ["relu", "gelu", "tanh", "sine"])
+def test_torch_and_the_kernels_compute_the_same_network(activation):
+    rng = np.random.default_rng(0)
+    shapes = [(9, 5), (7, 9), (3, 7), (9,), (7,), (3,), (2, 5)]
+    network = Network.from_arrays(activation, [rng.normal(size=shape).astype("float32") for shape in shapes])
+    inputs = rng.normal(size=(5, 1000)).astype("float32") * 2
+    expected = Model(network, torch.device("cpu"))(torch.from_numpy(inputs)).detach().numpy()
+    assert evaluate(compile_networks(network), inputs) == pytest.approx(expected, abs=2e-4)

@@ -1,0 +1,110 @@
+"""What the library imports, and what it leaves as it found it."""
+
+import ast
+import graphlib
+import logging
+import random
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from rasterio.env import get_gdal_config
+from terrain import terrain, write
+
+import nfcodec
+
+ROOT = Path(__file__).parents[1]
+IMPORTED = """
+import sys
+from nfcodec.cli.main import run
+assert run(sys.argv[1:]) == 0
+print("imported:", *(name for name in ("numba", "rasterio", "torch") if name in sys.modules))
+"""
+
+
+def test_commands_import_only_what_they_need(python, dem):
+    packed = dem.with_suffix(".nfz")
+    for arguments, expected in (
+        (["--help"], ""),
+        (["compress", dem, "--effort=0", "--rmse=2"], "numba rasterio"),
+        (["info", packed], ""),
+        (["decompress", packed, "--grid=50"], "numba rasterio"),
+    ):
+        assert python(IMPORTED, *arguments).split("imported:")[1].strip() == expected
+
+
+def test_global_state_is_left_alone_and_nothing_is_printed(tmp_path, capfd):
+    def state():
+        generators = random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+        return (
+            generators,
+            torch.get_num_threads(),
+            get_gdal_config("GDAL_CACHEMAX"),
+            logging.root.handlers[:],
+            warnings.filters[:],
+        )
+
+    sources = [write(tmp_path / f"{seed}.tif", terrain(seed=seed), crs=None, transform=None) for seed in range(3)]
+    nfcodec.decompress(nfcodec.compress(sources[0], steps=5).path)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        before = state()
+        assert all(outcome.report for outcome in nfcodec.compress_many(sources, steps=20, overwrite=True, threads=3))
+        nfcodec.decompress(
+            nfcodec.compress(sources[0], preset="siren", steps=5, threads=1, overwrite=True).path, overwrite=True
+        )
+        assert state() == before
+    assert capfd.readouterr() == ("", "")
+
+
+def test_training_works_inside_a_callers_no_grad():
+    with torch.no_grad():
+        assert nfcodec.encode(terrain(), steps=5)
+
+
+def test_kernels_run_with_no_writable_cache(python):
+    script = """
+import numba.core.caching, numpy as np
+def refuse(self): raise OSError("read-only")
+numba.core.caching._CacheLocator.ensure_cache_path = refuse
+from nfcodec.entropy.integers import pack_integers, unpack_integers, _code
+print(unpack_integers(pack_integers(np.array([-5]), np.zeros(1, int)), np.zeros(1, int))[0], _code.stats.cache_path)
+"""
+    assert python(script).split() == ["-5", "None"]
+
+
+@pytest.mark.parametrize(
+    ("module", "extra", "call"),
+    [
+        ("matplotlib", "plot", lambda dem: nfcodec.sweep(dem, plot=dem.with_suffix(".png"))),
+        ("fsspec", "remote", lambda dem: nfcodec.open("memory://dem.nfz")),
+        ("distributed", "dask", lambda dem: nfcodec.compress_many([dem], scheduler="tcp://127.0.0.1:1")),
+    ],
+)
+def test_a_missing_extra_says_how_to_install_it(monkeypatch, dem, module, extra, call):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(nfcodec.NfzError, match=rf'pip install "\.\[{extra}\]"'):
+        call(dem)
+
+
+def imports_of(folder):
+    nodes = [node for path in folder.glob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    return {*names, *(node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module)}
+
+
+def test_imports_run_in_one_direction():
+    packages = {
+        folder.name: imports_of(folder) for folder in (ROOT / "nfcodec").iterdir() if (folder / "__init__.py").exists()
+    }
+    uses = {
+        name: {own.split(".")[1] for own in found if own.startswith("nfcodec.")} - {name}
+        for name, found in packages.items()
+    }
+    order = list(graphlib.TopologicalSorter(uses).static_order())
+    assert order.index("reading") < order.index("encoding") and not uses["reading"] & {"encoding", "training"}
+    assert [name for name, found in packages.items() if "torch" in found] == ["training"]
+    assert not [name for name in imports_of(ROOT / "cli") if name.startswith("nfcodec.")]
+    assert not [name for name in imports_of(ROOT / "spec" / "reference_decoder") if name.startswith("nfcodec")]
