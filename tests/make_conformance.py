@@ -1,6 +1,6 @@
 """Writes the conformance files that are missing. Existing ones are frozen, and are never made again.
 
-python tests/make_conformance.py
+PYTHONPATH=. python tests/make_conformance.py
 """
 
 import hashlib
@@ -10,6 +10,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import synthetic_cases
 from rasterio.control import GroundControlPoint
 from surgery import Parts, with_damaged_tile
 from terrain import globe, picture, terrain, write
@@ -79,6 +80,11 @@ def masked_bands():
     return np.ma.masked_where(np.broadcast_to(terrain(SMALL, seed=3) < 420, cells.shape), cells)
 
 
+def with_alpha():
+    alpha = terrain(SMALL, "uint8", seed=4, relief=300, base=128, smoothness=2.5)
+    return np.concatenate([picture(SMALL) // 64, alpha[None]])
+
+
 def edited(data, edit):
     parts = Parts.of(data)
     edit(parts)
@@ -142,6 +148,9 @@ VALID = {
     "field_relu_nodata": tiled(coast(), preset="relu", encoding="basic", weights="float32", nodata=-32768, **FIELD),
     "field_tanh_profile": encoded(np.sin(np.arange(90) / 14), preset="tanh", **FIELD),
     "optional_additions": lambda: edited(plain(), with_additions),
+    "complex128_lossless": encoded(terrain((7, 9), "float64") + 1j * terrain((7, 9), "float64", seed=1)),
+    "alpha_as_mask": lambda: from_file(with_alpha(), {"effort": 0}, photometric="RGB", alpha="YES"),
+    **synthetic_cases.VALID,
 }
 
 
@@ -171,6 +180,7 @@ INVALID = {
     "unknown_scaling": replacing_chunk(lambda chunk: chunk[:7] + b"\x09" + chunk[8:]),
     "corrections_end_wrong": replacing_chunk(lambda chunk: chunk[:-9] + bytes(8) + chunk[-1:]),
     "bytes_after_records": replacing_chunk(lambda chunk: chunk + b"\0"),
+    **synthetic_cases.INVALID,
 }
 
 if __name__ == "__main__":

@@ -18,6 +18,8 @@ from nfcodec.training.model import Model
 from spec import reference_decoder
 
 FOLDER = Path(__file__).parents[1] / "spec" / "conformance"
+# Pins every file and its cells. It changes only when files are added.
+EXPECTED_SHA256 = "0981de765136137a39ce0ee28f7268271158cbfe9b8fe179478feef8e6e8e560"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 VALID, INVALID = ([name for name in EXPECTED if name.startswith(kind)] for kind in ("valid", "invalid"))
 DECODERS = {
@@ -27,6 +29,7 @@ DECODERS = {
 
 
 def test_the_files_are_frozen():
+    assert hashlib.sha256((FOLDER / "expected.json").read_bytes()).hexdigest() == EXPECTED_SHA256
     found = {
         path.relative_to(FOLDER).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
         for path in FOLDER.glob("*/*")
