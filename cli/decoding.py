@@ -102,7 +102,8 @@ def sample(
     else:
         found = parse_arguments(points)
     with terminal.progress_bar(quiet), nfcodec.open(source, threads=threads) as reader:
-        rows = list(zip(found, reader.interpolate(*zip(*found, strict=True), crs=crs).T.tolist(), strict=True))
+        xs, ys = zip(*found, strict=True)
+        rows = list(zip(found, reader.interpolate(xs, ys, crs).T.tolist(), strict=True))
     if as_json:
         terminal.present(
             [

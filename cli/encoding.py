@@ -74,7 +74,8 @@ def _many(sources: tuple[str, ...], folder: str | None, as_json: bool, quiet: bo
     "--preset",
     type=_choice("multiscale", "siren", "fourier", "relu", "tanh"),
     default="multiscale",
-    help="multiscale (the default) stores a small network and corrections. The others are coordinate fields: weights alone, never lossless.",
+    help="multiscale (the default) stores a small network and corrections. "
+    "The others are coordinate fields: weights alone, never lossless.",
 )
 @click.option("--weights", type=_choice("float32", "float16", "int8"), help="[default: int8; float16 for fields]")
 @click.option("--activation", type=_choice("relu", "gelu", "tanh", "sine"), help="[default: the preset's]")

@@ -66,7 +66,8 @@ def parse_table(text: str) -> list[Point]:
     except csv.Error as error:
         raise nfcodec.NfzError(f"the points are not a table: {error}") from error
     points: list[Point] = []
-    columns, width, marks = None, 0, {}
+    columns, width = None, 0
+    marks: dict[tuple[str, bool], tuple[int, str]] = {}
     for line, row in enumerate(rows, 1):
         filled = [cell.strip() for cell in row if cell.strip()]
         if not filled or (filled[0].startswith("#") and not (not points and _named_columns(row))):

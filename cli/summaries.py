@@ -62,8 +62,14 @@ def _rounding(report: "Report") -> list[tuple[str, str | None]]:
     )
 
 
+def _scaled_error(report: "Report") -> str | None:
+    if report.lossless or not (physical := report.physical):
+        return None
+    return f"scaled: RMSE {figure(physical['rmse'])}, maximum {figure(physical['max_error'])} {physical['unit'] or ''}"
+
+
 def describe(report: "Report") -> list[str]:
-    physical, tiles = (report.physical, "corrections" if report.coordinates is None else "masks and value ranges")
+    tiles = "corrections" if report.coordinates is None else "masks and value ranges"
     header_share = report.header_bytes / report.bytes
     rows = [
         ("raster", _raster(report)),
@@ -73,16 +79,8 @@ def describe(report: "Report") -> list[str]:
             f"{report.weights_share:.1%} weights, {report.corrections_share:.1%} {tiles}, {header_share:.1%} header",
         ),
         ("error", _error(report)),
-        (
-            "",
-            None
-            if report.lossless or not physical
-            else f"scaled: RMSE {figure(physical['rmse'])}, maximum {figure(physical['max_error'])} {physical['unit'] or ''}",
-        ),
-        (
-            "",
-            None if report.between_rmse is None else f"between cells: RMSE {figure(report.between_rmse)}, on a sample",
-        ),
+        ("", _scaled_error(report)),
+        ("", _scaled_error(report)),
         ("model", _model(report)),
         *_rounding(report),
         ("warning", report.advice),

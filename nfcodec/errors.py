@@ -23,19 +23,19 @@ class TargetError(NfzError):
 
 
 def too_small(budget: int, smallest: int, raw_bytes: int) -> TargetError:
-    return TargetError(
-        f"{budget} bytes are too few; the smallest file for this raster takes about {smallest} (ratio {raw_bytes / smallest:.3g})"
-    )
+    reachable = f"about {smallest} (ratio {raw_bytes / smallest:,.1f})"
+    return TargetError(f"{budget} bytes are too few; the smallest file for this raster takes {reachable}")
 
 
 @contextmanager
 def explained(action: str, *kinds: type[Exception]) -> Iterator[None]:
     """Turn an OSError, or one of `kinds`, into an NfzError that starts with `action`."""
+    caught: tuple[type[Exception], ...] = (OSError, *kinds)
     try:
         yield
     except NfzError:
         raise
-    except (OSError, *kinds) as error:
+    except caught as error:
         # rasterio keeps GDAL's own words in the cause.
         cause = error.__cause__ or error
         reason = getattr(cause, "strerror", None) or str(cause) or type(cause).__name__

@@ -17,7 +17,8 @@ from surgery import Parts
 import nfcodec
 
 SEEDS = [Parts.of(path.read_bytes()) for path in sorted(Path(__file__).parents[1].glob("spec/conformance/valid/*.nfz"))]
-VALUES = [0, 1, 2, 3, -1, 33, 600, 2**31, 2**64, 0.5, 1e-320, 1e308, -1e308, "", "x", "nan", "uint8", "int64", "float64", "complex64", "sine", "float16", [], {}, None, True]  # fmt: skip
+VALUES = [0, 1, 2, 3, -1, 33, 600, 2**31, 2**64, 0.5, 1e-320, 1e308, -1e308]
+VALUES += ["", "x", "nan", "uint8", "int64", "float64", "complex64", "sine", "float16", [], {}, None, True]
 
 
 def slots(node):

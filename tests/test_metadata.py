@@ -158,10 +158,9 @@ def virtual(path, bands):
     """A VRT with a (dtype, nodata, cells) for each band."""
     parts = []
     for index, (dtype, nodata, cells) in enumerate(bands, 1):
-        source = f"<SimpleSource><SourceFilename>{write(path.with_name(f'{index}.tif'), cells)}</SourceFilename></SimpleSource>"
-        parts.append(
-            f'<VRTRasterBand dataType="{dtype}" band="{index}"><NoDataValue>{nodata}</NoDataValue>{source}</VRTRasterBand>'
-        )
+        file, hole = write(path.with_name(f"{index}.tif"), cells), f"<NoDataValue>{nodata}</NoDataValue>"
+        source = f"<SimpleSource><SourceFilename>{file}</SourceFilename></SimpleSource>"
+        parts.append(f'<VRTRasterBand dataType="{dtype}" band="{index}">{hole}{source}</VRTRasterBand>')
     path.write_text(f'<VRTDataset rasterXSize="50" rasterYSize="40">{"".join(parts)}</VRTDataset>')
     return path
 

@@ -30,7 +30,8 @@ def test_a_striped_mosaic_streams_both_ways(tmp_path, small_limits):
         path = write(tmp_path / f"{left}.tif", cells[:, left : left + 700], compress="deflate")
         place = 'yOff="0" xSize="700" ySize="1100"/>'
         parts.append(
-            f'<SimpleSource><SourceFilename>{path}</SourceFilename><SrcRect xOff="0" {place}<DstRect xOff="{left}" {place}</SimpleSource>'
+            f"<SimpleSource><SourceFilename>{path}</SourceFilename>"
+            f'<SrcRect xOff="0" {place}<DstRect xOff="{left}" {place}</SimpleSource>'
         )
     band = f'<VRTRasterBand dataType="Float32" band="1">{"".join(parts)}</VRTRasterBand>'
     (mosaic := tmp_path / "mosaic.vrt").write_text(

@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import event
 
 # No fastmath: the format fixes every rounding. Kernels never allocate, and without numba's runtime they
 # pass arrays to each other with no atomic reference counts.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+# numba compiles a callee again for each constant or narrower integer that it is given. This makes it a plain one.
+int64: Any = np.int64
 _ROOT = Path(__file__).parents[2]
 
 

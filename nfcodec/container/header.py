@@ -8,8 +8,6 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta, Struct
 
-from nfcodec.network.description import Activation, WeightFormat
-
 MOST_SIDE = 2**31 - 1  # GDAL's own limit.
 MOST_BANDS = 65535  # GeoTIFF's own limit.
 MOST_TILE_SIDE, MOST_TILE_CELLS = 16384, 2**20  # These bound a decoder thread's memory.
@@ -18,6 +16,8 @@ MOST_LAYERS, MOST_LAYER_WIDTH, MOST_FREQUENCIES = 16, 2048, 1024
 MOST_NETWORKS = 16
 MOST_WEIGHTS = 2**23  # In all networks together: a hundred times the largest preset.
 
+Activation = Literal["relu", "gelu", "tanh", "sine"]
+WeightFormat = Literal["float32", "float16", "int8"]
 CellType = Literal[
     "bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64",
     "float16", "float32", "float64", "complex64", "complex128",
@@ -149,7 +149,7 @@ class Architecture(Record):
 
 class Plane(Record):
     network: Count | None = None
-    guides: Literal[0, 1, 2] = 0  # How many of the planes just before it the network sees.
+    guides: Annotated[int, Meta(ge=0, le=2)] = 0  # How many of the planes just before it the network sees.
     range: tuple[float, float] | None = None  # Of its usable cells.
     holes: bool = False  # Whether any cell is not usable.
 

@@ -44,7 +44,7 @@ def compress(
     with open_source(src, settings.variable, settings.nodata) as source:
         output = choose_output(dst, source.name, ".nfz")
         with staged(output, source.files, overwrite) as path, path.open("w+b") as file:
-            _draft(Context(source, settings, progress, path.parent)).write(file)
+            _draft(Context(source, settings, progress, str(path.parent))).write(file)
     return info(output)
 
 

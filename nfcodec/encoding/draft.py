@@ -6,7 +6,6 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -44,7 +43,7 @@ class Context:
     source: Source
     settings: Settings
     progress: Progress
-    spool_folder: Path | None = None
+    spool_folder: str | None = None
 
     def __post_init__(self) -> None:
         by_area = area_weights(self.source.raster)

@@ -47,7 +47,8 @@ class FieldData:
         self._context, self._rng, raster, tiling = context, rng, header.raster, Tiling(header)
         if any(raster.is_exact(plane) for plane in range(raster.data_planes)):
             raise OptionError(
-                f"a field cannot hold the palette, alpha, bool or float16 cells of {context.source.name}; use the default preset"
+                f"a field cannot hold the palette, alpha, bool or float16 cells of {context.source.name}; "
+                "use the default preset"
             )
         share = MOST_VALUES / (raster.cells * raster.parts)
         self.ranges = [np.zeros(0, raster.plane_type(0))] * raster.data_planes

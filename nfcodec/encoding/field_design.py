@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nfcodec.container.header import MOST_WEIGHTS, Field, Raster
+from nfcodec.container.header import MOST_LAYER_WIDTH, MOST_WEIGHTS, Activation, Field, Raster
 from nfcodec.encoding.settings import Encoding, Settings
 from nfcodec.errors import OptionError
-from nfcodec.network.description import Activation, Network
+from nfcodec.network.description import Network
 from nfcodec.network.weights import round_floats
 from nfcodec.rasters.metadata import turn_in_units
 
@@ -83,10 +83,8 @@ class Design:
             raise OptionError("--sigma and --frequencies need --encoding gaussian")
         if design.activation != "sine" and settings.omega:
             raise OptionError("--omega needs --activation sine")
-        if design.parameters > MOST_WEIGHTS or design.sizes[-1] > 2048:
-            raise OptionError(
-                f"a field holds at most {MOST_WEIGHTS} weights and 2048 bands; this one needs {design.parameters} weights"
-            )
+        if design.parameters > MOST_WEIGHTS or design.sizes[-1] > MOST_LAYER_WIDTH:
+            raise OptionError(f"a field holds at most {MOST_WEIGHTS} weights and {MOST_LAYER_WIDTH} bands")
         return design
 
     @property

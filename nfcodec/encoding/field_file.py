@@ -39,10 +39,10 @@ def plan_field(task: FieldTask, fit: Fit, notes: Notes) -> Plan:
                 if plane < raster.data_planes
                 else None
             )
-            decoded = zones and zones.confine(cast(values[plane], piece.cells.dtype))
-            records.append(
-                exact_record(piece.cells) if zones is None or decoded is None else zones_record(zones, decoded)
-            )
+            if zones is None:
+                records.append(exact_record(piece.cells))
+            else:
+                records.append(zones_record(zones, zones.confine(cast(values[plane], piece.cells.dtype))))
         return records
 
     shape = Architecture(network.activation, fit.stored.format, network.sizes)
@@ -106,7 +106,7 @@ def _within_budget(task: FieldTask, budget: int) -> Draft:
         draft = Draft(context, plan_field(task, fit, _measure(task, design, fit)))
         if draft.size <= budget:
             return draft
-        room -= 1.2 * (draft.size - budget)
+        room -= (draft.size - budget) * 6 // 5
 
 
 def _to_error(task: FieldTask) -> Draft:

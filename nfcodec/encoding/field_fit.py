@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from nfcodec.container.header import Field, Group, Header, Multiscale, Notes, Plane
+from nfcodec.container.header import Field, Group, Header, Multiscale, Notes, Plane, WeightFormat
 from nfcodec.encoding.draft import Context
 from nfcodec.encoding.field_data import FieldData, Points
 from nfcodec.encoding.field_design import Design, placement
 from nfcodec.encoding.layout import plane_groups, tile_shape
 from nfcodec.errors import NfzError
 from nfcodec.field.surface import Surface, coordinates
-from nfcodec.network.description import Network, WeightFormat
+from nfcodec.network.description import Network
 from nfcodec.network.weights import StoredNetwork
 from nfcodec.parallel import ordered_map
 
@@ -136,7 +136,7 @@ class FieldTask:
                 if step % 20 == 1:
                     shown = f"{stage}: error {float(loss) ** 0.5 * field.scales[0]:.4g}"
                 self.context.progress(shown, step, steps)
-                if good_enough and step < steps and step % max(steps // CHECKS, 1) == 0:
-                    if good_enough(fit := Fit(trainer.stored(), trainer.unrounded, frequencies)):
-                        return fit
+                due = step < steps and step % max(steps // CHECKS, 1) == 0
+                if good_enough and due and good_enough(fit := Fit(trainer.stored(), trainer.unrounded, frequencies)):
+                    return fit
             return Fit(trainer.stored(), trainer.unrounded, frequencies)

@@ -7,7 +7,7 @@ from nfcodec.container.tiling import Tiling
 from nfcodec.encoding.draft import Context, Draft, Job, Plan
 from nfcodec.encoding.layout import plane_groups, tile_shape
 from nfcodec.encoding.quantizer import Fidelity
-from nfcodec.encoding.records import Prepared, Record, Style, exact_record
+from nfcodec.encoding.records import Prepared, Record, Style, Traits, exact_record
 from nfcodec.encoding.rehearsal import Programs, guides_at
 from nfcodec.encoding.search import land
 from nfcodec.encoding.starting import SHAPES, starting_network
@@ -109,7 +109,7 @@ class _Planner:
             (style, networks),
             *((other, tuned(other, networks, STEPS[1])) for other in styles[1 : CANDIDATES[effort]]),
         ]
-        style, networks = min(trials, key=lambda trial: self._score(*trial, True))
+        style, networks = min(trials, key=lambda trial: self._score(trial[0], trial[1], True))
         starts = [networks, *(starting_networks(context, shape, self._guides, size) for shape in shapes[1:])]
         finalists = [networks, start, *(tuned(style, start, STEPS[effort]) for start in starts)]
         return style, min(finalists, key=lambda networks: self._score(style, networks, True))
@@ -119,14 +119,15 @@ class _Planner:
         # Seams pass through float64, which cannot hold every 64-bit integer.
         narrowing = 0.0 if self._dtype.name in ("int64", "uint64") else style.seam_narrowing
         seam_step = brief(style.fidelity.nominal_step(self._dtype) * narrowing, 2)
-        groups, traits = [], {}
+        groups = []
+        traits: dict[int, Traits | None] = {}
         for group in plane_groups(raster):
             modelled = not raster.is_exact(group.start)
             traits |= {plane: self._study.traits_of(plane, at) for at, plane in enumerate(group) if modelled}
             planes = [
                 Plane(network=order.index(guides_at(at)), guides=guides_at(at)) if modelled else Plane()
                 for at in range(len(group))
-            ]  # type: ignore[arg-type]
+            ]
             groups.append(Group(planes=planes, seam_step=seam_step if any(map(traits.get, group)) else 0.0))
 
         def encode(job: Job, tiling: Tiling) -> list[Record]:

@@ -58,6 +58,7 @@ class Style:
     model: Multiscale = field(default_factory=Multiscale)
     dead_zone: float = 0.0
     seam_narrowing: float = 0.0  # The seams' step over the last pass's; 0 for no seams.
+    seam_smoothing: float = 0.0  # The share of the error that the seams' step leaves over, spent on smoothing them.
 
 
 @dataclass(frozen=True)
@@ -97,9 +98,10 @@ class Prepared:
         self.coded_cells, self.lossless = len(values), self._scaling.width == 1
         self._source = self._aims = self._scaling.levels(cells)
         self._first_level = round(self._source[0, 0] if roles[0, 0] == CODED else self._scaling.levels(values[:1])[0])
-        self._seam_block, self._seams = b"", []
+        self._seam_block = b""
+        self._seams: list[np.ndarray] = []
         if uses_seams(self._scaling, edges):
-            slack = 0.45 * (step - seam_step) if len(style.model.narrowing) > 1 else 0.0
+            slack = style.seam_smoothing * (step - seam_step) / 2
             packed, self._seams = encode_seams(seam_aims(surroundings, inside, roles != HOLE, edges, slack), seam_step)
             self._seam_block = block(packed)
         if len(style.model.narrowing) > 1 and not self.lossless:

@@ -6,9 +6,8 @@ import re
 from dataclasses import dataclass, fields
 from typing import Any, Literal, TypedDict, get_args
 
-from nfcodec.container.header import MOST_FREQUENCIES, MOST_LAYER_WIDTH, MOST_LAYERS
+from nfcodec.container.header import MOST_FREQUENCIES, MOST_LAYER_WIDTH, MOST_LAYERS, Activation, WeightFormat
 from nfcodec.errors import OptionError
-from nfcodec.network.description import Activation, WeightFormat
 from nfcodec.parallel import thread_count
 
 Preset = Literal["multiscale", "siren", "fourier", "relu", "tanh"]
@@ -150,4 +149,5 @@ def check_options(options: Options) -> Settings:
         trained := {"activation", "layers", "width", "steps", "learning_rate"} & set(given)
     ):
         raise OptionError(f"{flag(min(trained))} needs training, which --effort 0 skips")
-    return Settings(**given | {"threads": thread_count(given.get("threads"))})
+    given["threads"] = thread_count(given.get("threads"))
+    return Settings(**given)

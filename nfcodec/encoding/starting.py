@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from nfcodec.container.header import Activation
 from nfcodec.multiscale.runner import OUTPUTS, input_count
 from nfcodec.multiscale.walk import HEADS
-from nfcodec.network.description import Activation, Network
+from nfcodec.network.description import Network
 
 WEIGHTS_FILE = Path(__file__).with_name("starting_weights.npz")
 # Hidden layers, from the smallest network to the largest.

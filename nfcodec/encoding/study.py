@@ -18,6 +18,7 @@ MOST_GROUPS = 6  # More are taken to be like the nearest sampled one.
 PROBE_SIDE = 128
 MOST_PROBE_CELLS = 8 * PROBE_SIDE**2
 SMALLEST_NETWORK_BYTES = 500
+RECORD_BYTES = 30
 
 
 class Estimate(NamedTuple):
@@ -89,7 +90,11 @@ class Study:
         return self._estimate(rehearsals, [rehearsal.encode(programs) for rehearsal in rehearsals])
 
     def _estimate(self, rehearsals: list[Rehearsal], results: list[tuple[np.ndarray, Tally]]) -> Estimate:
-        size = sum(sizes.sum() * rehearsal.scale for (sizes, _), rehearsal in zip(results, rehearsals, strict=True))
+        # A small window pays a record's fixed bytes as a whole tile does, so they must not be scaled up.
+        size = sum(
+            (sizes - RECORD_BYTES * len(rehearsal.windows)).clip(0).sum() * rehearsal.scale
+            for (sizes, _), rehearsal in zip(results, rehearsals, strict=True)
+        )
         coded = sum(rehearsal.coded_cells() * rehearsal.scale for rehearsal in rehearsals)
         errors = sum((errors for _, errors in results), Tally())
         # Constant blocks are not in the sample, and have no error.

@@ -37,17 +37,15 @@ def styles_for(plain: Style, bits: float, finest_step: float, step: float) -> li
         return [plain]
     plain, bound = replace(plain, seam_narrowing=_at_rate(SEAM_NARROWINGS, bits, 0.0)), plain.fidelity.bound
     if bound is not None and step > bound:
-        narrowed = [replace(plain, model=Multiscale(narrowing=widths, pull=0.15)) for widths in BOUNDED_NARROWINGS]
+        narrowed = [replace(plain, model=Multiscale(own, pull=0.15), seam_smoothing=0.9) for own in BOUNDED_NARROWINGS]
         return [*narrowed, plain] if bits < NARROWING_BITS else [plain, narrowed[-1]]
     likeliest = _at_rate(PASS_RATIOS, bits, 1.0)
     if likeliest == 1:
         return [plain]
+    # Coarse cells are much finer here, and so the seams must be.
+    free = replace(plain, dead_zone=0.08, seam_narrowing=min(plain.seam_narrowing, 0.3), seam_smoothing=0.3)
     floor = max(NARROWEST, finest_step / step)
     return [
-        replace(
-            plain,
-            dead_zone=0.08,
-            model=Multiscale(narrowing=_geometric(ratio, floor), pull=0.25, output_contexts=bound is None),
-        )
+        replace(free, model=Multiscale(_geometric(ratio, floor), pull=0.25, output_contexts=bound is None))
         for ratio in (likeliest, likeliest**0.7, likeliest**1.3)
     ]

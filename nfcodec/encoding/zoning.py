@@ -72,8 +72,8 @@ def _select(cells: np.ndarray, where: np.ndarray) -> np.ndarray:
 
 def _coded_zones(piece: Piece, coded: np.ndarray, cuts: list[float], labels: np.ndarray) -> list[Zone]:
     """One zone for each side of each cut. Masked cells get their own where they would widen the valid ones'."""
-    cells, zones = piece.cells, []
-    sets = [coded]
+    zones: list[Zone] = []
+    cells, sets = piece.cells, [coded]
     if piece.mask is not None and (hidden := coded & (piece.mask == 0)).any() and (valid := coded & ~hidden).any():
         inner, outer = extremes(cells[valid]), extremes(cells[hidden])
         sets = [coded] if inner[0] <= outer[0] and outer[1] <= inner[1] else [valid, hidden]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nfcodec.compiled.jit import inlined, subroutine
+from nfcodec.compiled.jit import inlined, int64, subroutine
 
 LOW, HIGH, WINDOW, POSITION, WRITING = range(5)
 ONE = 1 << 16
@@ -43,7 +43,7 @@ def code_bit(coder: Coder, probability: int, bit: int) -> int:
     low, high, window, writing = registers[LOW], registers[HIGH], registers[WINDOW], registers[WRITING]
     split = low + (((high - low) * probability) >> 16)
     if not writing:
-        bit = np.int64(window <= split)
+        bit = int64(window <= split)
     low, high = (low, split) if bit else (split + 1, high)
     while (low ^ high) >> 24 == 0:
         position = registers[POSITION]
@@ -73,7 +73,7 @@ def learned(state: int, bit: int) -> int:
 @subroutine
 def code_adaptive(coder: Coder, states: np.ndarray, context: int, bit: int) -> int:
     """Code a bit with what `states[context]`, at first zero, has learned."""
-    state = np.int64(states[context])
+    state = int64(states[context])
     bit = code_bit(coder, probability_of(state), bit)
     states[context] = learned(state, bit)
     return bit

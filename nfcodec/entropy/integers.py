@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nfcodec.compiled.jit import kernel
+from nfcodec.compiled.jit import int64, kernel
 from nfcodec.entropy.binary import ONE, Coder, code_adaptive, code_bit, finish, new_reader, new_writer
 
 MOST_LENGTH = 62
@@ -13,8 +13,8 @@ STATES_PER_GROUP = 128
 def _code(coder: Coder, states: np.ndarray, groups: np.ndarray, values: np.ndarray) -> None:
     """The magnitude's bit length in unary, its lower bits, then the sign."""
     for at in range(len(values)):
-        first, magnitude, length = groups[at] * STATES_PER_GROUP, abs(values[at]), np.int64(0)
-        while length < MOST_LENGTH and code_adaptive(coder, states, first + length, np.int64(magnitude >> length > 0)):
+        first, magnitude, length = groups[at] * STATES_PER_GROUP, abs(values[at]), int64(0)
+        while length < MOST_LENGTH and code_adaptive(coder, states, first + length, int64(magnitude >> length > 0)):
             length += 1
         value = min(length, 1)
         for position in range(length - 2, -1, -1):
@@ -22,8 +22,8 @@ def _code(coder: Coder, states: np.ndarray, groups: np.ndarray, values: np.ndarr
             if position == length - 2:
                 value = 2 * value + code_adaptive(coder, states, first + 64 + length, bit)
             else:
-                value = 2 * value + code_bit(coder, np.int64(ONE // 2), bit)
-        negative = length > 0 and code_bit(coder, np.int64(ONE // 2), np.int64(values[at] < 0))
+                value = 2 * value + code_bit(coder, int64(ONE // 2), bit)
+        negative = length > 0 and code_bit(coder, int64(ONE // 2), int64(values[at] < 0))
         values[at] = -value if negative else value
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nfcodec.compiled.jit import inlined, kernel, subroutine
+from nfcodec.compiled.jit import inlined, int64, kernel, subroutine
 from nfcodec.entropy.binary import (
     ONE,
     WRITING,
@@ -60,7 +60,7 @@ def _code_mixed(coder: Coder, mixer: Mixer, rank: int, contexts: tuple[int, int,
         mixer.stretch[probability_of(states[contexts[2]]) >> 3],
     )
     logit = (logits[0] * weights[0] + logits[1] * weights[1] + logits[2] * weights[2]) >> 16
-    probability = np.int64(mixer.squash[min(max(logit, -LOGIT_LIMIT), LOGIT_LIMIT) + LOGIT_LIMIT])
+    probability = int64(mixer.squash[min(max(logit, -LOGIT_LIMIT), LOGIT_LIMIT) + LOGIT_LIMIT])
     bit = code_bit(coder, probability, bit)
     for model in range(3):
         change = (logits[model] * (bit * ONE - probability) + (1 << (MIXER_SHIFT - 1))) >> MIXER_SHIFT
@@ -71,14 +71,14 @@ def _code_mixed(coder: Coder, mixer: Mixer, rank: int, contexts: tuple[int, int,
 
 @subroutine
 def _code_cell(coder: Coder, mixer: Mixer, labels: np.ndarray, at: int, stride: int, count: int) -> int:
-    label, rank = labels[at], np.int64(0)
+    label, rank = labels[at], int64(0)
     west, north, north_east = (
-        np.int64(labels[at - 1]),
-        np.int64(labels[at - stride]),
-        np.int64(labels[at - stride + 1]),
+        int64(labels[at - 1]),
+        int64(labels[at - stride]),
+        int64(labels[at - stride + 1]),
     )
     for position in range(CANDIDATES):
-        candidate = np.int64(labels[at + NEIGHBOURS[position, 0] * stride + NEIGHBOURS[position, 1]])
+        candidate = int64(labels[at + NEIGHBOURS[position, 0] * stride + NEIGHBOURS[position, 1]])
         pattern = 0
         for neighbour in range(len(NEIGHBOURS)):
             other = labels[np.uint64(at + NEIGHBOURS[neighbour, 0] * stride + NEIGHBOURS[neighbour, 1])]
@@ -91,7 +91,7 @@ def _code_cell(coder: Coder, mixer: Mixer, labels: np.ndarray, at: int, stride: 
             TABLE + (candidate << 8 | rank << 6 | pattern & 63),
             2 * TABLE + (hashed & (TABLE - 1)),
         )
-        if _code_mixed(coder, mixer, rank, contexts, np.int64(label == candidate)):
+        if _code_mixed(coder, mixer, rank, contexts, int64(label == candidate)):
             return candidate
         if count == 2:
             return 1 - candidate
@@ -114,14 +114,14 @@ def _all_equal(labels: np.ndarray, start: int, count: int, label: int) -> bool:
 
 @kernel
 def _code_map(coder: Coder, mixer: Mixer, labels: np.ndarray, columns: int, count: int) -> None:
-    stride, last_run = columns + 2 * PAD, np.int64(0)
+    stride, last_run = columns + 2 * PAD, int64(0)
     for row_at in range(PAD * stride + PAD, len(labels), stride):
         labels[row_at - 1] = labels[row_at - 2] = labels[row_at - stride]
         for start in range(row_at, row_at + columns, RUN):
             length, west = min(RUN, row_at + columns - start), labels[start - 1]
             if _all_equal(labels, start - stride - 1, length + 2, west):
                 uniform = coder.registers[WRITING] and _all_equal(labels, start, length, west)
-                last_run = code_adaptive(coder, mixer.states, RUN_STATES + last_run, np.int64(uniform))
+                last_run = code_adaptive(coder, mixer.states, RUN_STATES + last_run, int64(uniform))
                 if last_run:
                     for at in range(np.uint64(start), np.uint64(start + length)):
                         labels[at] = west

@@ -6,7 +6,7 @@ because the spread is wider than any table's.
 
 import numpy as np
 
-from nfcodec.compiled.jit import inlined, kernel, subroutine
+from nfcodec.compiled.jit import inlined, int64, kernel, subroutine
 from nfcodec.compiled.lanes import count_at_most
 from nfcodec.entropy.tables import CLASS_BITS, CLASS_START, ESCAPE, PLAIN_CLASSES, PRECISION, TOKENS, token_starts
 from nfcodec.errors import FormatError
@@ -44,8 +44,8 @@ def read_index(starts: np.ndarray, code: int, state: int, words: np.ndarray, pos
     table_at, shift = (code & (SHIFT_UNIT - 1)) * TOKENS, code >> 14
     slot = state & SLOT_MASK
     token = count_at_most(starts, table_at, slot) - 1
-    start = np.int64(starts[np.uint64(table_at + token)])
-    frequency = (np.int64(starts[np.uint64(table_at + token + 1)]) - start) & SLOT_MASK
+    start = int64(starts[np.uint64(table_at + token)])
+    frequency = (int64(starts[np.uint64(table_at + token + 1)]) - start) & SLOT_MASK
     state, position = _refill(frequency * (state >> PRECISION) + slot - start, words, position)
     size, positive = (token + 1) >> 1, token & 1
     if size >= PLAIN_CLASSES:
@@ -68,7 +68,7 @@ def _write(state: int, words: np.ndarray, position: int, start: int, frequency: 
     full = state >= frequency * LOWEST_STATE
     words[np.uint64(position - 1)] = state & 0xFFFF
     state = state >> 16 if full else state
-    quotient = np.int64(np.uint64(state) // np.uint64(frequency))
+    quotient = int64(np.uint64(state) // np.uint64(frequency))
     return (quotient << PRECISION) + state - quotient * frequency + start, position - full
 
 
@@ -113,8 +113,8 @@ def _write_all(starts: np.ndarray, codes: np.ndarray, indices: np.ndarray, words
         elif size >= PLAIN_CLASSES:
             extra = size - CLASS_START[size_class]
             state, position = _write_raw(state, words, position, extra, CLASS_BITS[size_class])
-        start = np.int64(starts[np.uint64(at)])
-        frequency = (np.int64(starts[np.uint64(at + 1)]) - start) & SLOT_MASK
+        start = int64(starts[np.uint64(at)])
+        frequency = (int64(starts[np.uint64(at + 1)]) - start) & SLOT_MASK
         state, position = _write(state, words, position, start, frequency)
     return state, other, position
 

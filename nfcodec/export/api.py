@@ -137,7 +137,11 @@ def decompress(
 
                 cells = stack.enter_context(warper(reader, target, method, cell_type))
             else:
-                options = {"threads": reader.threads, "resampling": parse_resampling(method), "dtype": cell_type}
+                options: dict[str, Any] = {
+                    "threads": reader.threads,
+                    "resampling": parse_resampling(method),
+                    "dtype": cell_type,
+                }
 
                 def cells(box: Box) -> Rendered:
                     rows, columns = (axes[0].part(slice(box.top, box.bottom)), axes[1].part(slice(box.left, box.right)))

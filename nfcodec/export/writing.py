@@ -115,6 +115,7 @@ class Output:
 
     def write(self, path: Path, driver: str, options: Mapping[str, Any]) -> None:
         options = {key.lower(): value for key, value in options.items()}
+        defaults: dict[str, Any]
         if driver == "GTiff":
             predictor = {"f": 3, "c": 1}.get(np.dtype(self.raster.dtype).kind, 1 if self.raster.bands[0].palette else 2)
             defaults = {} if {"compress", "nbits"} & set(options) else {"predictor": predictor, "zlevel": 3}

@@ -124,9 +124,11 @@ def compress_many(
                 outputs[at].absolute(),
             )
             arguments: Any = (
-                (names[at], outputs[at], overwrite, watch) if local else (source, output, overwrite, no_progress)
+                (names[at], outputs[at], overwrite, watch, options)
+                if local
+                else (source, output, overwrite, no_progress, options)
             )
-            futures[executor.submit(_compress_one, *arguments, options)] = at
+            futures[executor.submit(_compress_one, *arguments)] = at
         try:
             progress("compressing", len(outcomes), len(names))
             for future in as_completed(futures):

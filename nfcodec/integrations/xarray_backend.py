@@ -121,7 +121,7 @@ class NfzBackend(BackendEntrypoint):
             0
         ].lower().endswith(".nfz")
 
-    def open_dataset(  # type: ignore[override]
+    def open_dataset(
         self, filename_or_obj: Any, *, drop_variables: str | Iterable[str] | None = None, mask_and_scale: bool = True
     ) -> xarray.Dataset:
         from nfcodec.reading.reader import Reader

@@ -48,7 +48,7 @@ class Walker:
         self._band += 1
 
     def _pyramid(self, band: int) -> Pyramid:
-        size, slot = int(self._table[-1, -1]), band % (MOST_GUIDES + 1)
+        size, slot = int(self._table[-1, -1]), f"pyramid {band % (MOST_GUIDES + 1)}"
         kept = _kept.__dict__
         if slot not in kept or kept[slot].shape[1] < size:
             kept[slot] = np.zeros((len(Pyramid._fields), size), np.float32)

@@ -217,10 +217,10 @@ def _settle(tile: Tile, work: Workspace, cell: int, at: int, width: float) -> No
 
 @inlined
 def _any_coded(role: np.ndarray, cell: int) -> bool:
-    for lane in range(cell, cell + LANES):
-        if role[lane] == CODED:
-            return True
-    return False
+    found = False
+    for lane in range(np.uint64(cell), np.uint64(cell + LANES)):
+        found |= role[lane] == CODED
+    return found
 
 
 @subroutine

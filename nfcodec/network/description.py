@@ -1,12 +1,10 @@
 """A network's weights as plain arrays."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
-Activation = Literal["relu", "gelu", "tanh", "sine"]
-WeightFormat = Literal["float32", "float16", "int8"]
+from nfcodec.container.header import Activation
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ from nfcodec.compiled.lanes import (
     store,
     where_less,
 )
-from nfcodec.network.description import Activation, Network
+from nfcodec.container.header import Activation
+from nfcodec.network.description import Network
 
 RELU, GELU, TANH, SINE = range(4)
 BLOCK = 4  # Outputs that share one sweep over the inputs.

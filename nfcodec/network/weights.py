@@ -9,10 +9,11 @@ from itertools import pairwise
 import numpy as np
 
 from nfcodec.container.frames import pack_values, unpack_values
+from nfcodec.container.header import Activation, WeightFormat
 from nfcodec.container.wire import Cursor, block
 from nfcodec.entropy.integers import pack_integers, unpack_integers
 from nfcodec.errors import FormatError
-from nfcodec.network.description import Activation, Network, WeightFormat
+from nfcodec.network.description import Network
 
 INT8_LIMIT = 127
 # Four scales an octave, each with a product with an int8 that is exact in float32.

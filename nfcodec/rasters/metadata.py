@@ -37,7 +37,7 @@ def _tags(dataset: Any, index: int) -> Tags:
     return {name: tags for name, tags in found.items() if tags}
 
 
-def _palette(dataset: Any, index: int) -> list[tuple[int, int, int, int]]:
+def _palette(dataset: Any, index: int) -> list[Any]:
     try:
         colormap = dataset.colormap(index)
     except ValueError:  # rasterio's way of saying that there is none.
@@ -194,5 +194,6 @@ def latitudes(raster: Raster) -> Callable[[np.ndarray], np.ndarray] | None:
 
 def area_weights(raster: Raster) -> Callable[[Box], np.ndarray] | None:
     """The relative area of a cell in each row of a box, on a longitude/latitude grid."""
-    latitude = latitudes(raster)
-    return latitude and (lambda box: np.cos(latitude(np.arange(box.top, box.bottom) + 0.5)))
+    if not (latitude := latitudes(raster)):
+        return None
+    return lambda box: np.cos(latitude(np.arange(box.top, box.bottom) + 0.5))

@@ -41,7 +41,8 @@ def check_shape(name: str, bands: int, height: int, width: int, dtype: str) -> N
         raise NfzError(f"{name} has cells of type {dtype}, which is not supported")
     if not (1 <= bands <= MOST_BANDS and 1 <= height <= MOST_SIDE and 1 <= width <= MOST_SIDE):
         raise NfzError(
-            f"{name} has {bands} bands of {width} x {height}; it needs 1 to {MOST_BANDS} bands and 1 to {MOST_SIDE} cells a side"
+            f"{name} has {bands} bands of {width} x {height}; "
+            f"it needs 1 to {MOST_BANDS} bands and 1 to {MOST_SIDE} cells a side"
         )
 
 

@@ -21,7 +21,7 @@ CACHE_BYTES = 2**28
 def parse_shape(shape: int | Sequence[int], lengths: Sequence[int], bands: int) -> tuple[int, int]:
     """Rows and columns, from a shape with one of these numbers of dimensions."""
     sides = tuple(shape) if isinstance(shape, Sequence | np.ndarray) else (shape,)
-    if len(sides) not in lengths or not all(isinstance(side, numbers.Integral) and side > 0 for side in sides):  # type: ignore[operator]
+    if len(sides) not in lengths or not all(isinstance(side, numbers.Integral) and side > 0 for side in sides):
         raise OptionError(f"the shape must be {' or '.join(map(str, lengths))} whole numbers above 0, not {shape!r}")
     if len(sides) == 3 and sides[0] != bands:
         raise OptionError(f"the shape has {sides[0]} bands, not {bands}")

@@ -48,10 +48,14 @@ class _Sums(NamedTuple):
     absolute: float
     signed: float
     slope_squares: float
-    slopes: int
-    new_pits: int
-    sea_level_changes: int
-    mask_changes: int
+    slopes: float
+    new_pits: float
+    sea_level_changes: float
+    mask_changes: float
+
+
+def _count(where: np.ndarray) -> int:
+    return int(np.count_nonzero(where))
 
 
 class _Measurer:
@@ -78,12 +82,12 @@ class _Measurer:
                 apart.sum(),
                 np.nansum((after - before)[inside]),
                 np.nansum(slopes**2),
-                np.count_nonzero(slopes == slopes),
-                np.count_nonzero(pits(after) & ~pits(before)),
-                np.count_nonzero(
+                _count(slopes == slopes),
+                _count(pits(after) & ~pits(before)),
+                _count(
                     (np.sign(after - self._sea_level) != np.sign(before - self._sea_level))[inside] & usable[inside]
                 ),
-                np.count_nonzero((pair.source.valid() != valid[0])[inside]),
+                _count((pair.source.valid() != valid[0])[inside]),
             )
         if self._overview and pair.band == 0:
             self._overview.add(box, before[inside], after[inside])

@@ -45,7 +45,7 @@ class Sweep:
         return asdict(self)
 
 
-def _ladder(source: Source) -> list[float]:
+def bounds_for(source: Source) -> list[float]:
     """Round bounds, from well under the raster's roughness to well over it."""
     raster, bends = source.raster, []
     planes = [plane for plane in range(raster.data_planes) if not raster.is_exact(plane)][:1]
@@ -93,7 +93,7 @@ def sweep(
     settings = check_options({"effort": effort, "nodata": nodata, "threads": threads})
     with open_source(raster, variable, settings.nodata) as whole, figure_file(plot, whole.files, overwrite) as figure:
         sample = Mosaic(whole, SAMPLE_CELLS) if whole.raster.cells > SAMPLE_CELLS else whole
-        own, rows, bounds = sample.raster, [], _ladder(sample)
+        own, rows, bounds = sample.raster, [], bounds_for(sample)
         scale, cells = (
             whole.raster.cells / own.cells,
             sample.read_bands([*range(len(own.bands))], Box(0, 0, own.height, own.width)),

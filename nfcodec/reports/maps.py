@@ -117,7 +117,7 @@ def draw_comparison(
     )
     if raster.wrap:
         layout, heights = [*layout, ["globe original", "globe decoded", "."]], [*heights, 1]
-    figure.set_size_inches(15, 4.4 * sum(heights) + 1.3)
+    figure.set_size_inches(15, 4.2 * sum(heights) + 1.3)
     axes = figure.subplot_mosaic(layout, height_ratios=heights)
     thin = not 1 / 8 < raster.height / raster.width < 8
     placing = {"origin": "lower" if _south_up(raster) else "upper", "aspect": "auto" if thin else "equal"}
@@ -128,7 +128,7 @@ def draw_comparison(
         axes[name].set_title(name.capitalize())
         axes[f"close {name}"].imshow(close_picture, interpolation="nearest", **placing)
         axes[f"close {name}"].set_title(
-            f"{name.capitalize()}, around the worst cell (row {worst['row']}, column {worst['column']})", size=11
+            f"{name.capitalize()} at the largest error\nrow {worst['row']}, column {worst['column']}", size=11
         )
         ring = {"marker": "o", "markersize": 14, "fillstyle": "none", "color": "red", "scalex": False, "scaley": False}
         axes[name].plot(worst["column"] // factor, worst["row"] // factor, **ring)

@@ -9,7 +9,7 @@ from nfcodec.container.tiling import Box
 from nfcodec.encoding.draft import SPAN_BYTES
 from nfcodec.errors import NfzError
 from nfcodec.parallel import Progress, ordered_map, reported
-from nfcodec.rasters.dataset_source import open_source
+from nfcodec.rasters.dataset_source import DatasetSource, open_source
 from nfcodec.rasters.source import Source
 from nfcodec.reading.tiles import Cells, Tiles
 
@@ -24,7 +24,7 @@ class Pair(NamedTuple):
 
 
 @contextmanager
-def open_matching(path: Any, container: Container, variable: str | None) -> Iterator[Source]:
+def open_matching(path: Any, container: Container, variable: str | None) -> Iterator[DatasetSource]:
     """The source, read with the --variable and --nodata that the file was made with."""
     raster, notes = container.header.raster, container.header.notes
     with open_source(

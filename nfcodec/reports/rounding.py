@@ -10,7 +10,7 @@ from nfcodec.container.header import Notes
 from nfcodec.encoding.draft import Context, Draft
 from nfcodec.encoding.field_file import plan_field
 from nfcodec.encoding.field_fit import FieldTask, root_mean_square
-from nfcodec.encoding.settings import CHOICES, check_options
+from nfcodec.encoding.settings import CHOICES, Options, check_options
 from nfcodec.network.weights import pack_network, round_network
 from nfcodec.parallel import Progress, no_progress
 from nfcodec.rasters.dataset_source import open_source
@@ -77,10 +77,10 @@ def sensitivity(
 
     Drift is the move of the output against float32. On a large raster, errors are those of a sample of cells.
     """
-    shape = {"layers": layers, "width": WIDTH if width is None else width, "steps": steps}
+    training: Options = {"steps": steps, "seed": seed, "device": device, "nodata": nodata, "threads": threads}
     settings = check_options(
-        {"preset": "siren", **shape, "seed": seed, "device": device, "nodata": nodata, "threads": threads}
-    )  # type: ignore[typeddict-item]
+        {"preset": "siren", "layers": layers, "width": WIDTH if width is None else width, **training}
+    )
     with open_source(raster, variable, settings.nodata) as source, figure_file(plot, source.files, overwrite) as figure:
         rows = _rows(FieldTask(Context(source, settings, progress)))
         if figure:

@@ -14,7 +14,7 @@ EARTH_RADIUS = 6_371_000.0
 
 
 def cell_sizes(raster: Raster) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
-    """From positions in rows to a cell's height and widths: in metres on a longitude/latitude grid, else in the CRS's units."""
+    """From positions in rows to the cells' height and widths: in metres for longitude/latitude, else in CRS units."""
     across, shear, _, turned, down, _ = raster.transform or (1, 0, 0, 0, 1, 0)
     height, width = math.hypot(shear, down) or 1.0, math.hypot(across, turned) or 1.0
     if not (latitude := latitudes(raster)):

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import torch
 
+from nfcodec.container.header import WeightFormat
 from nfcodec.errors import TargetError
-from nfcodec.network.description import Network, WeightFormat
+from nfcodec.network.description import Network
 from nfcodec.network.weights import StoredNetwork
 from nfcodec.training.model import Model
 from nfcodec.training.runtime import fastest_precision

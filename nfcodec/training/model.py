@@ -3,7 +3,8 @@
 import numpy as np
 import torch
 
-from nfcodec.network.description import Network, WeightFormat
+from nfcodec.container.header import WeightFormat
+from nfcodec.network.description import Network
 from nfcodec.network.weights import StoredNetwork, round_floats, round_to_int8
 
 _ACTIVATIONS = {

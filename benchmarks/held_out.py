@@ -1,0 +1,25 @@
+"""Starting weights that have never seen the raster that they are measured on."""
+
+from pathlib import Path
+
+from train_starting_weights import train_all
+
+from nfcodec.encoding import starting
+
+FOLDS = 2
+
+
+class HeldOut:
+    """Deals the rasters into folds, and trains each fold's weights on the others and on `extra`."""
+
+    def __init__(self, rasters, folder, extra=()):
+        self._files = {}
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for fold in range(FOLDS):
+            file, measured = Path(folder, f"fold{fold}.npz"), rasters[fold::FOLDS]
+            if not file.exists():
+                train_all([*(path for path in rasters if path not in measured), *extra], file)
+            self._files |= dict.fromkeys(measured, file)
+
+    def use_for(self, raster):
+        starting.WEIGHTS_FILE = self._files[raster]
