@@ -24,8 +24,12 @@ import nfcodec
 
 NFZ = Path(sys.executable).with_name("nfz")
 # A child's peak memory starts from its parent's, so a fresh, small process starts each command.
-LAUNCH = "import resource as r, subprocess as s, sys, time; t = time.perf_counter(); s.run(sys.argv[1:], check=True, stdout=s.DEVNULL); "
-LAUNCH += "print(time.perf_counter() - t, r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+LAUNCH = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
 
 
 def command(*arguments, repeats=1, **environment):
@@ -57,10 +61,10 @@ def write_large(path, tile, side):
 
 def commands(source):
     with tempfile.TemporaryDirectory() as cache:
-        yield (
-            "first `nfz compress --effort 0`, compiling kernels",
-            f"{command('compress', source, '-o', 'first.nfz', '--effort=0', '--max-error=10', NUMBA_CACHE_DIR=cache)[0]:.1f} s",
+        seconds, _ = command(
+            "compress", source, "-o", "first.nfz", "--effort=0", "--max-error=10", NUMBA_CACHE_DIR=cache
         )
+    yield "first `nfz compress --effort 0`, compiling kernels", f"{seconds:.1f} s"
     for title, arguments in {
         "`nfz compress --effort 0`": ["compress", source, "-o", "tile.nfz", "--overwrite", "--effort=0"],
         "`nfz compress`": ["compress", source, "-o", "tile.nfz", "--overwrite"],

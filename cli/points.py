@@ -7,8 +7,18 @@ from collections.abc import Iterable
 
 import nfcodec
 
-X_NAMES = {"x", "lon", "lng", "long", "longitude", "easting", "east"}
-Y_NAMES = {"y", "lat", "latitude", "northing", "north"}
+X_NAMES = {
+    "x",
+    "lon",
+    "lng",
+    "long",
+    "longitude",
+    "easting",
+    "east",
+    "rechtswert",
+    "l\N{LATIN SMALL LETTER A WITH DIAERESIS}nge",
+}
+Y_NAMES = {"y", "lat", "latitude", "northing", "north", "hochwert", "breite"}
 Point = tuple[float, float]
 
 
@@ -37,7 +47,7 @@ def _split(lines: list[str]) -> tuple[list[list[str]], str]:
 
 def _named_columns(row: list[str]) -> tuple[int, int] | None:
     # "POINT_X" and "Longitude (deg)" count too.
-    words = [set(re.findall(r"[a-z]+", cell.lower())) for cell in row]
+    words = [{word.removesuffix("s") for word in re.findall(r"[^\W\d_]+", cell.lower())} for cell in row]
     xs, ys = ([at for at, own in enumerate(words) if own & names] for names in (X_NAMES, Y_NAMES))
     if not (xs and ys) or xs == ys:
         return None
@@ -66,11 +76,11 @@ def parse_table(text: str) -> list[Point]:
     except csv.Error as error:
         raise nfcodec.NfzError(f"the points are not a table: {error}") from error
     points: list[Point] = []
-    columns, width = None, 0
+    columns, width, unknown = None, 0, None
     marks: dict[tuple[str, bool], tuple[int, str]] = {}
     for line, row in enumerate(rows, 1):
         filled = [cell.strip() for cell in row if cell.strip()]
-        if not filled or (filled[0].startswith("#") and not (not points and _named_columns(row))):
+        if not filled or (re.match(r"#+(\s|$)", filled[0]) and not (not points and _named_columns(row))):
             continue
         if not points and (named := _named_columns(row)):
             columns, width = named, len(row)
@@ -78,7 +88,10 @@ def parse_table(text: str) -> list[Point]:
         cells = filled if columns is None else [row[at] if at < len(row) else "" for at in columns]
         numbers = [_number(cell, True) for cell in cells]
         if not points and columns is None and not any(re.match(r"\W?\d", cell) for cell in cells[-2:]):
-            continue  # A title, or a header in other words.
+            unknown = filled if len(filled) == 2 else None  # Otherwise it is a title.
+            continue
+        if unknown and columns is None:
+            raise nfcodec.NfzError(f"the header {unknown} does not say which column is X; name them x and y")
         if len(numbers) != 2 or any(cell.strip() for cell in row[width:] if columns):
             raise nfcodec.NfzError(
                 f"line {line}: found {len(filled)} values; give X,Y with a dot for decimals, or a header with x and y"

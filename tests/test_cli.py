@@ -155,6 +155,8 @@ def test_points_as_they_are_saved(nfz, monkeypatch, tiled, form):
         ('x,y\n"500,015",7\n', "thousands separator"),
         ("x,y,lon,lat\n1,2,3,4\n", "several columns"),
         ("", "no points"),
+        ("#DIV/0!,2\n3,4\n", "line 1"),
+        ("first;second\n3;4\n", "which column is X"),
     ],
 )
 def test_unclear_points_name_the_cause(nfz, monkeypatch, tiled, text, words):

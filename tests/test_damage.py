@@ -71,7 +71,7 @@ def test_verify_notices_another_source_and_trailing_bytes(tiled, tmp_path):
 
 
 CLAIMS = """
-import resource, sys, nfcodec
+import sys, nfcodec
 from surgery import Parts
 data = open(sys.argv[1], "rb").read()
 nfcodec.decode(data)
@@ -94,7 +94,7 @@ for claim in claims:
         nfcodec.decode(bytes(parts))
     except nfcodec.FormatError:
         print("refused")
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import rasterio
 from affine import Affine
+from pyproj import Transformer
 from rasterio.warp import transform
 from rasterio.windows import Window
 from terrain import UTM, globe, read, terrain, write
@@ -199,3 +200,65 @@ def test_points_outside_are_masked_and_other_crss_work(ramp):
 def test_a_profile_resamples():
     data = nfcodec.encode(centres(50, 50), effort=0)
     assert nfcodec.decode(data, 10) == pytest.approx(centres(10, 50))
+
+
+@pytest.mark.parametrize("west", [-180, 0])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"crs": "ESRI:54008", "grid": 120},
+        {"crs": "EPSG:8857", "grid": 80},
+        {"crs": "ESRI:54009"},
+        {"crs": "EPSG:3857"},
+        {"crs": "EPSG:3031", "bounds": (-3e6, -3e6, 3e6, 3e6), "grid": 90},
+        {"crs": "EPSG:3031"},
+        {"crs": "EPSG:32614", "bounds": (3e5, 3e6, 7e5, 4e6), "res": 20000},
+    ],
+)
+def test_a_global_raster_reprojects(tmp_path, west, options):
+    cells, place = globe(180, 360)
+    path = packed(
+        tmp_path, np.roll(cells, -180 - west, axis=1), crs="EPSG:4326", transform=Affine(1, 0, west, 0, -1, 90)
+    )
+    with rasterio.open(nfcodec.decompress(path, **options).output["path"]) as output:
+        values, points = (
+            output.read(1, masked=True).ravel(),
+            output.transform @ (np.indices(output.shape)[::-1].reshape(2, -1) + 0.5),
+        )
+        to_globe = Transformer.from_crs(output.crs, place["crs"], always_xy=True)
+    lon, lat = to_globe.transform(*points)
+    on_globe = np.abs(to_globe.transform(lon, lat, direction="INVERSE")[0] - points[0]) < 1000
+    lon, lat = np.radians([lon[on_globe], lat[on_globe]])
+    errors = np.abs(values[on_globe] - (1000 * np.cos(lat) * np.sin(2 * lon + 1) + 500 * np.sin(2 * lat)))
+    assert errors.count() > 0.97 * on_globe.sum() > 500 and errors.max() < 90 and errors.mean() < 3
+    assert values[~on_globe].count() < 0.01 * values.size
+
+
+def test_a_region_past_180_degrees_reprojects(tmp_path):
+    path = packed(tmp_path, terrain(), crs="EPSG:4326", transform=Affine(0.01, 0, 260, 0, -0.01, 40))
+    assert read(nfcodec.decompress(path, crs="EPSG:32614").output["path"], masked=True).count() > 0.9 * 96 * 128
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"crs": "EPSG:5703"}, "geographic or projected"),
+        ({"crs": "EPSG:4326+5703"}, "heights are not converted"),
+        ({"crs": "EPSG:4326", "bounds": (0, 0, 1, 1), "grid": 9}, "no valid cell"),
+        ({"co": {"COMPRESS": "foo"}}, "foo"),
+        ({"co": {"compres": "lzw"}}, "COMPRES"),
+        ({"co": {"width": 3}}, "creation options"),
+        ({"co": ["a=b"]}, "creation options"),
+        ({"like": 5}, "path or an open raster"),
+    ],
+)
+def test_grids_and_options_that_make_no_sense_are_refused(ramp, tmp_path, options, words):
+    with pytest.raises(nfcodec.OptionError, match=words):
+        nfcodec.decompress(ramp, tmp_path / "out.tif", **options)
+    assert not (tmp_path / "out.tif").exists()
+
+
+def test_like_takes_a_nfz_and_must_overlap(ramp, tiled, tmp_path):
+    assert nfcodec.decompress(tiled[0], tmp_path / "out.tif", like=ramp).output["width"] == 90
+    with pytest.raises(nfcodec.OptionError, match="lies outside"):
+        nfcodec.decompress(ramp, like=write(tmp_path / "far.tif", terrain(), transform=Affine(1, 0, 5, 0, -1, 5)))

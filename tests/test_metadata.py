@@ -13,6 +13,7 @@ from scipy.io import netcdf_file
 from terrain import globe, largest_error, picture, read, terrain, write
 
 import nfcodec
+from nfcodec.rasters.hidden_facts import hidden_facts
 
 DEM = terrain((40, 50), "int16")
 XMP = '<x:xmpmeta xmlns:x="adobe:ns:meta/"><a>b &amp; c</a></x:xmpmeta>'
@@ -264,3 +265,73 @@ def test_a_source_that_is_cut_short_is_refused(tmp_path, driver, suffix):
     with pytest.raises(nfcodec.NfzError, match="cut"):
         nfcodec.compress(source, effort=0)
     assert not source.with_suffix(".nfz").exists()
+
+
+def classes_vrt(tmp_path):
+    cells = write(tmp_path / "cells.tif", DEM.astype("uint8") // 100)
+    palette = '<Entry c1="1" c2="2" c3="3" c4="0"/><Entry c1="4" c2="5" c3="6" c4="128"/><Entry c1="7" c2="8" c3="9"/>'
+    table = '<FieldDefn index="0"><Name>kind</Name><Type>2</Type><Usage>0</Usage></FieldDefn>'
+    table += '<Row index="0"><F>fen</F></Row>'
+    (source := tmp_path / "classes.vrt").write_text(
+        f"""<VRTDataset rasterXSize="50" rasterYSize="40"><VRTRasterBand dataType="Byte" band="1">
+        <NoDataValue>0</NoDataValue><ColorInterp>Palette</ColorInterp><ColorTable>{palette}</ColorTable>
+        <CategoryNames><Category>water &amp; ice</Category></CategoryNames>
+        <GDALRasterAttributeTable>{table}</GDALRasterAttributeTable>
+        <SimpleSource><SourceFilename>{cells}</SourceFilename></SimpleSource></VRTRasterBand></VRTDataset>"""
+    )
+    return source
+
+
+@pytest.mark.parametrize("output", ["out.tif", "out.png", None])
+def test_class_names_attribute_tables_and_palette_transparency(tmp_path, output):
+    packed = nfcodec.compress(classes_vrt(tmp_path), effort=0).path
+    path = nfcodec.decompress(packed, tmp_path / output).output["path"] if output else packed
+    with rasterio.open(path, opener=None if output else nfcodec.opener) as dataset:
+        assert [dataset.colormap(1)[value] for value in (0, 1)] == [(1, 2, 3, 0), (4, 5, 6, 128)]
+        names, table = hidden_facts(dataset)[0].attributes
+    assert "water &amp; ice" in names and "fen" in table
+
+
+def test_a_rotated_pole_survives_the_opener(tmp_path):
+    source = write(
+        tmp_path / "pole.tif", DEM, crs="+proj=ob_tran +o_proj=longlat +o_lon_p=0 +o_lat_p=40 +lon_0=10 +R=6371229"
+    )
+    with (
+        rasterio.open(nfcodec.compress(source, effort=0).path, opener=nfcodec.opener) as opened,
+        rasterio.open(source) as original,
+    ):
+        assert original.crs and opened.crs == original.crs
+
+
+def test_complex_integers_of_32_bits_keep_every_digit(tmp_path):
+    cells = DEM.astype("int32") + 2**30
+    assert np.array_equal(
+        nfcodec.decode(nfcodec.compress(virtual(tmp_path / "c.vrt", [("CInt32", 0, cells)])).path), cells
+    )
+
+
+@pytest.mark.parametrize(
+    "options", [{"grid": 23}, {"crs": "EPSG:3857"}, {"bounds": (499900, 5099500, 500500, 5100000), "res": 7}]
+)
+def test_a_picture_with_alpha_goes_to_any_grid(tmp_path, options):
+    packed = nfcodec.compress(write(tmp_path / "rgba.tif", CASES["rgba"][0], **CASES["rgba"][1]), effort=0).path
+    cells = read(nfcodec.decompress(packed, **options).output["path"], masked=True)
+    assert cells.dtype == "uint8" and cells.mask.any() and np.array_equal(cells.mask[0], cells[3] == 0)
+
+
+@pytest.mark.parametrize(("case", "name", "loss"), [("rpcs", "out.xyz", "RPCs"), ("palette", "out.nc", "colour table")])
+def test_an_export_that_drops_metadata_is_refused(tmp_path, case, name, loss):
+    packed = nfcodec.compress(write(tmp_path / "source.tif", CASES[case][0], **CASES[case][1]), effort=0).path
+    with pytest.raises(nfcodec.NfzError, match=loss):
+        nfcodec.decompress(packed, tmp_path / name)
+
+
+def test_irregular_coordinates_are_refused(tmp_path):
+    with netcdf_file(source := tmp_path / "uneven.nc", "w") as file:
+        for name, unit, values in (("lat", "north", np.arange(1.0, 9) ** 2), ("lon", "east", np.arange(9.0))):
+            file.createDimension(name, len(values))
+            file.createVariable(name, "f8", (name,))[:] = values
+            file.variables[name].units = f"degrees_{unit}"
+        file.createVariable("z", "f4", ("lat", "lon"))[:] = 1
+    with pytest.raises(nfcodec.NfzError, match="irregular coordinates"):
+        nfcodec.compress(source)

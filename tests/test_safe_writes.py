@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -108,3 +109,17 @@ def test_a_full_disk_leaves_the_earlier_outputs(tmp_path, python):
     assert np.array_equal(nfcodec.decode(tmp_path / "dem.nfz"), cells) and np.array_equal(
         read(tmp_path / "dem.decoded.tif"), cells
     )
+
+
+def test_archives_and_the_sources_of_nested_vrts_are_inputs_too(dem):
+    with zipfile.ZipFile(archive := dem.with_name("dem.zip"), "w") as file:
+        file.write(dem, "dem.tif")
+    rasterio.shutil.copy(dem, inner := dem.with_name("inner.vrt"), driver="VRT")
+    (outer := dem.with_name("outer.vrt")).write_text(inner.read_text().replace("dem.tif", "inner.vrt"))
+    for source, output in (
+        (f"/vsizip/{archive}/dem.tif", archive),
+        (f"zip://{archive}!dem.tif", archive),
+        (outer, dem),
+    ):
+        with pytest.raises(nfcodec.NfzError, match="is an input"):
+            nfcodec.compress(source, output, overwrite=True)

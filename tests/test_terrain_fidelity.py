@@ -26,7 +26,7 @@ def test_large_areas_of_one_value_are_exact(bound, dtype):
     assert (decoded != cells).any()
 
 
-@pytest.mark.parametrize("fills", [[-32767], [32767], [-9999, -32767]])
+@pytest.mark.parametrize("fills", [[-32767], [32767], [-9999, -32767], [-32768, -32767]])
 def test_scattered_cells_of_an_undeclared_fill_are_exact_and_cheap(fills):
     clean = terrain((200, 200), "int16")
     cells = clean.copy()

@@ -22,6 +22,7 @@ HEADER, NETWORK, FREQUENCIES, INDEX = 1, 2, 3, 4
 SKIPPABLE = 0x80
 CRC_BYTES = 4
 MOST_HEADER_BYTES = 2**24  # Of JSON: room for 65,535 bands with tags.
+MOST_HEADER_BRACKETS = 2**20  # An empty object takes two bytes of JSON, and hundreds of memory.
 MOST_SECTION_BYTES = 2**27
 MOST_SECTIONS = 256
 MOST_CHUNKS = 2**24  # Four million million cells.
@@ -39,10 +40,14 @@ def seal_chunk(number: int, payload: bytes) -> bytes:
     return payload + zlib.crc32(payload, number).to_bytes(CRC_BYTES, "little")
 
 
+def _too_large(text: bytes) -> bool:
+    return len(text) > MOST_HEADER_BYTES or text.count(b"{") + text.count(b"[") > MOST_HEADER_BRACKETS
+
+
 def header_text(header: Header | Raster) -> bytes:
     text = msgspec.json.encode(header)
-    if len(text) > MOST_HEADER_BYTES:
-        raise NfzError(f"the metadata takes {len(text)} bytes; the limit is {MOST_HEADER_BYTES}")
+    if _too_large(text):
+        raise NfzError(f"there is too much metadata; the limit is {MOST_HEADER_BYTES} bytes")
     return text
 
 
@@ -107,6 +112,8 @@ class Container:
     def _parse(self, body: bytes) -> None:
         sections = _split_sections(body)
         text = inflate(sections[HEADER][0], MOST_HEADER_BYTES, dictionary())
+        if _too_large(text):
+            raise FormatError(f"its header has more than {MOST_HEADER_BRACKETS} objects")
         try:
             self.header = header = msgspec.json.decode(text, type=Header)
             header.check()

@@ -53,6 +53,7 @@ class Band(Record):
     unit: str | None = None
     scale: float = 1.0
     offset: float = 0.0
+    attributes: list[str] = []  # Class names and the attribute table, as GDAL's XML.
     palette: list[tuple[Channel, Channel, Channel, Channel]] = []
     tags: Tags = {}
 

@@ -11,7 +11,7 @@ from nfcodec.container.report import Report, info
 from nfcodec.encoding.draft import Context, Draft
 from nfcodec.encoding.multiscale_file import encode_multiscale
 from nfcodec.encoding.settings import Options, Settings, check_options
-from nfcodec.errors import OptionError
+from nfcodec.errors import NfzError, OptionError
 from nfcodec.parallel import Progress, no_progress
 from nfcodec.rasters.dataset_source import open_source
 from nfcodec.rasters.source import ArraySource, Source
@@ -42,6 +42,10 @@ def compress(
     """
     settings = check_options(options)
     with open_source(src, settings.variable, settings.nodata) as source:
+        if source.rounded and not settings.is_lossy:
+            raise NfzError(
+                f"{source.name} has more digits than GDAL reads from XYZ, so it cannot be lossless; give --max-error"
+            )
         output = choose_output(dst, source.name, ".nfz")
         with staged(output, source.files, overwrite) as path, path.open("w+b") as file:
             _draft(Context(source, settings, progress, str(path.parent))).write(file)

@@ -109,8 +109,12 @@ class Settings:
     def is_field(self) -> bool:
         return self.preset != "multiscale"
 
+    @property
+    def is_lossy(self) -> bool:
+        return self.is_field or any((self.max_error, self.rmse, self.ratio, self.size))
+
     def byte_budget(self, raw_bytes: int) -> int | None:
-        return self.size if self.ratio is None else int(min(raw_bytes / self.ratio, 2**62))
+        return self.size if self.ratio is None else int(min(max(raw_bytes / self.ratio, 1), 2**62))
 
 
 def _checked(name: str, value: Any) -> Any:

@@ -46,24 +46,30 @@ def class_zones(cells: np.ndarray) -> Zones | None:
     return None if values is None else Zones(labels, np.full(len(values), HOLE, np.uint8), values, values)
 
 
+def _outliers(values: np.ndarray, end: np.generic, gap: np.float64) -> np.ndarray:
+    """The few values at one end of the range, if nothing else lies within `gap` of it."""
+    # A thinned sample nearly always settles it.
+    for part in (values[::64], values):
+        with np.errstate(over="ignore"):
+            apart = np.abs(part - np.float64(end))
+        if ((apart > gap / 1000) & (apart < gap)).any():
+            return values[:0]
+    found = np.unique(values[apart < gap])
+    return found if len(found) <= MOST_FILLS else values[:0]
+
+
 def _fills(values: np.ndarray, step: float) -> list[np.generic]:
     """Lone values far outside the rest."""
     fills: list[np.generic] = []
     while len(fills) < MOST_FILLS and len(values):
         low, high = extremes(values)
-        gap = np.float64(float(high) / 3 - float(low) / 3)
-        # A thinned sample nearly always settles it.
-        samples = (values[::64], values)
-        if gap <= 2 * step:
+        if (gap := np.float64(float(high) / 3 - float(low) / 3)) <= 2 * step:
             break
-        if not any(((part > low) & (part < low + gap)).any() for part in samples):
-            fills.append(low)
-        elif not any(((part < high) & (part > high - gap)).any() for part in samples):
-            fills.append(high)
-        else:
+        if not len(found := np.concatenate([_outliers(values, end, gap) for end in (low, high)])):
             break
-        values = values[values != fills[-1]]
-    return fills if len(values) else []
+        fills += list(found)
+        values = values[~np.isin(values, found)]
+    return fills
 
 
 def _select(cells: np.ndarray, where: np.ndarray) -> np.ndarray:

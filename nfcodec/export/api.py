@@ -1,8 +1,8 @@
 """`decompress`: a .nfz to a raster file, on any grid."""
 
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace as replace_field
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,10 @@ from nfcodec.container.tiling import Box
 from nfcodec.errors import OptionError, explained
 from nfcodec.export.geotiff import plan_validity, storable
 from nfcodec.export.grids import Grid, GridSize, axes_of, choose_grid
+from nfcodec.export.warp import warper
 from nfcodec.export.writing import Output, choose_driver
 from nfcodec.parallel import Progress, no_progress
+from nfcodec.rasters.dataset_source import local_files
 from nfcodec.rasters.gdal import ERRORS, open_dataset, streaming
 from nfcodec.rasters.metadata import crs_text
 from nfcodec.reading.reader import Reader
@@ -85,6 +87,37 @@ def _overhangs(raster: Raster, axes: tuple[Axis, Axis]) -> bool:
     )
 
 
+def _opened(like: Any) -> AbstractContextManager[Any]:
+    if isinstance(like, str | os.PathLike):
+        return Reader(like) if os.fspath(like).lower().endswith(".nfz") else open_dataset(like)
+    if like is not None and not hasattr(like, "transform"):
+        raise OptionError(f"like must be a path or an open raster, not {type(like).__name__}")
+    return nullcontext(like)
+
+
+@contextmanager
+def _sampler(
+    reader: Reader, axes: tuple[Axis, Axis], resampling: str | None, dtype: np.dtype
+) -> Iterator[Callable[[Box], Rendered]]:
+    """The counterpart of `warper`, for a grid along the raster's own axes."""
+    method, bands = parse_resampling(resampling), range(reader.count)
+
+    def cells(box: Box) -> Rendered:
+        parts = axes[0].part(slice(box.top, box.bottom)), axes[1].part(slice(box.left, box.right))
+        return render(
+            reader.tiles,
+            bands,
+            *parts,
+            threads=reader.threads,
+            resampling=method,
+            dtype=dtype,
+            validity=True,
+            wrap=True,
+        )
+
+    yield cells
+
+
 def decompress(
     src: Location,
     dst: str | os.PathLike[str] | None = None,
@@ -107,54 +140,27 @@ def decompress(
     `grid` is a number of rows, or (width, height), over the same outer bounds. `co` holds GDAL creation options.
     Returns the file's report, with `output` describing what was written.
     """
-    with ExitStack() as stack:
-        stack.enter_context(streaming(GDAL_TIFF_INTERNAL_MASK=True))
-        reader = stack.enter_context(Reader(src, threads=threads))
-        tiles, bands, container = reader.tiles, range(reader.count), reader.tiles.decoder.container
-        if dst is None and not isinstance(src, str | os.PathLike):
-            raise OptionError("give dst; no name follows from bytes or a file object")
-        path = choose_output(dst, reader.name, ".decoded.tif")
-        if isinstance(like, str | os.PathLike):
-            like = stack.enter_context(open_dataset(like))
-        target = choose_grid(reader, grid, res, like, bounds, crs)
+    if dst is None and not isinstance(src, str | os.PathLike):
+        raise OptionError("give dst; no name follows from bytes or a file object")
+    with streaming(GDAL_TIFF_INTERNAL_MASK=True), Reader(src, threads=threads) as reader, _opened(like) as template:
+        header, path = reader.tiles.header, choose_output(dst, reader.name, ".decoded.tif")
+        raster, target = header.raster, choose_grid(reader, grid, res, template, bounds, crs)
         axes, method = axes_of(target, reader), getattr(resampling, "name", resampling)
         native = axes is not None and axes[0].native and axes[1].native
-        cell_type = storable(
-            natural_dtype(tiles.raster, bands, native, method) if dtype is None else parse_dtype(dtype, tiles.raster)
-        )
-        _check_range(tiles.header, cell_type)
-        validity = plan_validity(
-            tiles.header,
-            cell_type,
-            not native or cell_type != tiles.raster.dtype,
-            axes is None or _overhangs(tiles.raster, axes),
-        )
-        inputs = [Path(name) for name in (reader.name, *(like.files if like is not None else ()))]
-        with staged(path, inputs, overwrite) as draft, explained(f"cannot write {path}", *ERRORS):
+        natural = natural_dtype(raster, range(reader.count), native, method)
+        cell_type = storable(natural if dtype is None else parse_dtype(dtype, raster))
+        _check_range(header, cell_type)
+        computed, overhangs = not native or cell_type != raster.dtype, axes is None or _overhangs(raster, axes)
+        validity = plan_validity(header, cell_type, computed, overhangs)
+        inputs = [Path(reader.name), *(local_files(template) if template else ())]
+        with (
+            staged(path, inputs, overwrite) as draft,
+            explained(f"cannot write {path}", *ERRORS),
+            _sampler(reader, axes, method, cell_type) if axes else warper(reader, target, method, cell_type) as cells,
+        ):
             driver = choose_driver(path, driver)
-            if axes is None:
-                from nfcodec.export.warp import warper
-
-                cells = stack.enter_context(warper(reader, target, method, cell_type))
-            else:
-                options: dict[str, Any] = {
-                    "threads": reader.threads,
-                    "resampling": parse_resampling(method),
-                    "dtype": cell_type,
-                }
-
-                def cells(box: Box) -> Rendered:
-                    rows, columns = (axes[0].part(slice(box.top, box.bottom)), axes[1].part(slice(box.left, box.right)))
-                    return render(tiles, bands, rows, columns, validity=True, wrap=True, **options)
-
-            Output(_on_grid(tiles.raster, target, axes, cell_type), validity, cells, reader.threads, progress).write(
-                draft, driver, co or {}
-            )
-    written = {
-        "path": str(path),
-        "driver": driver,
-        "width": target.width,
-        "height": target.height,
-        "dtype": cell_type.name,
-    }
-    return replace_field(report_of(container), output=written | {"bytes": path.stat().st_size})
+            output = Output(_on_grid(raster, target, axes, cell_type), validity, cells, reader.threads, progress)
+            output.write(draft, driver, co or {})
+        report = report_of(reader.tiles.decoder.container)
+    shape = {"width": target.width, "height": target.height, "dtype": cell_type.name}
+    return replace_field(report, output={"path": str(path), "driver": driver, **shape, "bytes": path.stat().st_size})

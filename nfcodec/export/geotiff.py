@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,15 +11,18 @@ from affine import Affine
 
 from nfcodec.cells.validity import Nodata, fits
 from nfcodec.container.header import Header, Raster
+from nfcodec.export.sidecar import complete_sidecar
 from nfcodec.rasters.gdal import parse_crs
-from nfcodec.rasters.metadata import LARGEST_INTEGER_NODATA, write_metadata
+from nfcodec.rasters.metadata import write_metadata
 
 BLOCK = 512
+# rasterio passes nodata as a float, which from here on is no longer one integer.
+LARGEST_INTEGER_NODATA = 2**53
 
 
 class Validity(NamedTuple):
     nodata: Nodata
-    mask: Literal["none", "shared", "per band"]
+    mask: Literal["none", "alpha", "shared", "per band"]
 
 
 def storable(dtype: np.dtype) -> np.dtype:
@@ -41,7 +45,7 @@ def plan_validity(header: Header, dtype: np.dtype, computed: bool, overhangs: bo
     ):
         nodata = None
     if any(mask is not None and mask < raster.data_planes for mask in masks) and dtype == raster.dtype:
-        return Validity(nodata, "none")  # The alpha band says it.
+        return Validity(nodata, "alpha")
     if masks != {None}:
         return Validity(nodata, "shared" if len(masks) == 1 else "per band")
     if nodata is not None or not (overhangs or (holes and (computed or declared))):
@@ -81,3 +85,4 @@ def create(path: Any, raster: Raster, nodata: Nodata, **options: Any) -> Iterato
     ) as dataset:
         write_metadata(dataset, raster)
         yield dataset
+    complete_sidecar(Path(path), raster)

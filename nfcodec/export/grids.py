@@ -58,19 +58,52 @@ def source_crs(reader: Reader) -> Any:
     raise OptionError(f"{reader.name} has no CRS, so it cannot be reprojected")
 
 
-def reprojected(reader: Reader, crs: Any) -> Grid:
-    """The grid that GDAL suggests for the whole raster."""
+def _heights(crs: Any) -> str | None:
+    found = re.search(r'VERT_?C(?:S|RS)\["([^"]*)"', crs.to_wkt())
+    return found[1] if found else None
+
+
+def check_reprojection(reader: Reader, crs: Any) -> None:
+    if not (crs.is_geographic or crs.is_projected):
+        raise OptionError("the output's CRS must be geographic or projected")
+    if _heights(crs) not in (None, _heights(source_crs(reader))):
+        raise OptionError(f"heights are not converted to {_heights(crs)}; give a CRS with no vertical part")
+
+
+def _reprojected(reader: Reader, crs: Any) -> Grid:
+    """The grid that GDAL suggests. Of a global raster it takes only the part that the CRS is meant for."""
     left, bottom, right, top = reader.bounds
-    place = (
-        {"left": left, "bottom": min(bottom, top), "right": right, "top": max(bottom, top)}
-        if reader.crs
-        else {"gcps": reader.gcps[0]}
-    )
+    bottom, top = sorted((bottom, top))
+    if reader.tiles.raster.wrap and reader.crs and reader.crs.units_factor[0] == "degree":
+        area = re.search(r"BBOX\[([^]]*)\]", crs.to_wkt(version="WKT2_2019"))
+        south, left, north, right = map(float, area[1].split(",")) if area else (-90, -180, 90, 180)
+        right += 360 * (right < left)
+        bottom, top = (max(bottom, south), min(top, north)) if south < top and bottom < north else (bottom, top)
+    size = [
+        max(round(extent / cell), 1) for extent, cell in zip((abs(right - left), top - bottom), reader.res, strict=True)
+    ]
+    place = {"left": left, "bottom": bottom, "right": right, "top": top} if reader.crs else {"gcps": reader.gcps[0]}
     with explained(f"cannot reproject {reader.name}", *ERRORS):
-        transform, width, height = calculate_default_transform(
-            source_crs(reader), crs, reader.width, reader.height, **place
-        )
+        transform, width, height = calculate_default_transform(source_crs(reader), crs, *size, **place)
     return Grid(crs, transform, height, width)
+
+
+def _like_grid(reader: Reader, like: Any) -> Grid:
+    if like.transform.is_identity and not reader.transform.is_identity:
+        raise OptionError(f"{like.name} is not georeferenced, so it gives no grid")
+    grid = Grid(like.crs or reader.crs, like.transform, like.height, like.width)
+    if axes := axes_of(grid, reader):
+        rows, columns = (np.array([axis.origin, axis.origin + axis.scale * axis.count]) for axis in axes)
+        _check_overlap(reader, rows, columns, f"{like.name} lies outside the raster")
+    return grid
+
+
+def _check_overlap(reader: Reader, rows: np.ndarray, columns: np.ndarray, message: str) -> None:
+    wraps = reader.tiles.raster.wrap
+    if rows[1] <= 0 or rows[0] >= reader.height or (not wraps and (columns[1] <= 0 or columns[0] >= reader.width)):
+        raise OptionError(message)
+    if wraps and np.ptp(columns) > 2 * reader.width:
+        raise OptionError("the grid goes around the globe more than twice; is it in another CRS?")
 
 
 def choose_grid(
@@ -81,22 +114,18 @@ def choose_grid(
     if like is not None:
         if any(option is not None for option in (grid, res, bounds, crs)):
             raise OptionError("--like sets the whole grid; leave out --grid, --res, --bounds and --crs")
-        if like.transform.is_identity and not reader.transform.is_identity:
-            raise OptionError(f"{like.name} is not georeferenced, so it gives no grid")
-        return Grid(like.crs or reader.crs, like.transform, like.height, like.width)
+        return _like_grid(reader, like)
     if grid is not None and res is not None:
         raise OptionError("--grid and --res cannot be combined")
     base = own = Grid(reader.crs, reader.transform, reader.height, reader.width)
     if crs is not None and parse_crs(crs) != reader.crs:
-        base = reprojected(reader, parse_crs(crs))
+        check_reprojection(reader, parse_crs(crs))
+        base = _reprojected(reader, parse_crs(crs))
     if (bounds is not None or res is not None) and base.transform.is_degenerate:
         raise OptionError(f"{reader.name} has a transform that cannot be inverted")
     rows, columns = _extent(base, bounds)
-    wraps = raster.wrap > 0 and base is own
-    if rows[1] <= 0 or rows[0] >= base.height or (not wraps and (columns[1] <= 0 or columns[0] >= base.width)):
-        raise OptionError("--bounds lie outside the raster; they are in the output's CRS")
-    if wraps and np.ptp(columns) > 2 * base.width:
-        raise OptionError("--bounds go around the globe more than twice; they are in the output's CRS")
+    if base is own:
+        _check_overlap(reader, rows, columns, "--bounds lie outside the raster; they are in its CRS")
     if grid is not None:
         height, width = _counts(grid, np.ptp(columns) / np.ptp(rows))
     elif res is not None:
@@ -106,19 +135,16 @@ def choose_grid(
         height, width = (
             max(np.rint(float(np.ptp(span)) * size / res), 1) for span, size in zip((rows, columns), cell, strict=True)
         )
+    elif base is not own:
+        height, width = (max(np.rint(np.ptp(span)), 1) for span in (rows, columns))
     else:
         # Whole cells, so that they are copied and not resampled.
         rows, columns = (np.array([np.floor(span[0]), np.ceil(span[1])]) for span in (rows, columns))
-        rows, columns = rows.clip(0, base.height), columns if wraps else columns.clip(0, base.width)
+        rows, columns = rows.clip(0, base.height), columns if raster.wrap else columns.clip(0, base.width)
         height, width = np.ptp(rows), np.ptp(columns)
     check_grid(raster, height, width)
     placement = Affine(np.ptp(columns) / width, 0, columns[0], 0, np.ptp(rows) / height, rows[0])
-    return Grid(
-        base.crs,
-        base.transform if placement == Affine.identity() else base.transform @ placement,
-        int(height),
-        int(width),
-    )
+    return Grid(base.crs, base.transform @ placement, int(height), int(width))
 
 
 def axes_of(grid: Grid, reader: Reader) -> tuple[Axis, Axis] | None:

@@ -6,12 +6,13 @@ Blocks are stored-block Deflate. For an uncompressed TIFF, GDAL's direct I/O wou
 import io
 import logging
 import struct
+import tempfile
 import zlib
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
-from rasterio.io import MemoryFile
 from rasterio.windows import Window
 
 from nfcodec.cells.validity import Nodata
@@ -27,13 +28,13 @@ ENTRY = struct.Struct("<HHQQ")
 Fetch = Callable[[list[int] | None, Box], np.ndarray]
 
 
-def _skeleton(raster: Raster, nodata: Nodata, masked: bool) -> bytearray:
-    """GDAL writes the tags, so they are the same as in an exported file."""
-    with streaming(GDAL_TIFF_INTERNAL_MASK=True), MemoryFile() as memory:
-        with create(memory.name, raster, nodata, bigtiff="yes", sparse_ok="yes", endianness="little") as dataset:
+def skeleton(raster: Raster, nodata: Nodata, masked: bool) -> dict[str, bytes]:
+    """A TIFF with no blocks and any sidecar, by suffix. GDAL writes them, so they are as in an exported file."""
+    with streaming(GDAL_TIFF_INTERNAL_MASK=True), tempfile.TemporaryDirectory() as folder:
+        with create(Path(folder, "cells"), raster, nodata, bigtiff="yes", sparse_ok="yes", endianness="little") as tiff:
             if masked:
-                dataset.write_mask(np.zeros((1, 1), np.uint8), window=Window(0, 0, 1, 1))
-        return bytearray(memory.getbuffer())
+                tiff.write_mask(np.zeros((1, 1), np.uint8), window=Window(0, 0, 1, 1))
+        return {path.name.removeprefix("cells"): path.read_bytes() for path in Path(folder).iterdir()}
 
 
 class VirtualTiff(io.RawIOBase):
@@ -46,7 +47,7 @@ class VirtualTiff(io.RawIOBase):
         block_bytes = BLOCK**2 * np.dtype(raster.dtype).itemsize * (count if count <= 4 else 1)
         # Every block gets the same room, so that its place is known before it is made.
         self._slot = block_bytes + block_bytes // 1000 + 64
-        self._front = _skeleton(raster, nodata, masked)
+        self._front = bytearray(skeleton(raster, nodata, masked)[""])
         self._point_to_slots([len(self._layers) * self._tiles, *[self._tiles] * masked])
         self._layers += [None] * masked
         self._size = len(self._front) + len(self._layers) * self._tiles * self._slot

@@ -8,23 +8,45 @@ import numpy as np
 import rasterio
 from msgspec.structs import replace
 from rasterio.enums import Resampling
+from rasterio.transform import from_gcps
 from rasterio.vrt import WarpedVRT
 
 from nfcodec.container.header import Band
 from nfcodec.container.tiling import Box
 from nfcodec.errors import OptionError
-from nfcodec.export.grids import Grid, reprojected, source_crs
+from nfcodec.export.grids import Grid, check_reprojection, source_crs
 from nfcodec.export.virtual import VirtualTiff
-from nfcodec.rasters.gdal import window_of
+from nfcodec.rasters.gdal import parse_crs, transform_points, window_of
 from nfcodec.reading.reader import Reader
 from nfcodec.reading.render import Rendered, box_axes, render, store
 from nfcodec.reading.sampler import Block
 
 
+def _is_coarser(reader: Reader, grid: Grid) -> bool:
+    """Whether a typical cell of the grid covers several of the raster's."""
+    columns, rows = np.meshgrid(*(np.linspace(0.05, 0.95, 10) * side for side in (grid.width, grid.height)))
+    corners = grid.transform @ (np.add.outer([0, 1, 0], columns.ravel()), np.add.outer([0, 0, 1], rows.ravel()))
+    xs, ys = (own.reshape(3, -1) for own in transform_points(grid.crs, source_crs(reader), *map(np.ravel, corners)))
+    with np.errstate(invalid="ignore"):
+        areas = np.abs((xs[1] - xs[0]) * (ys[2] - ys[0]) - (xs[2] - xs[0]) * (ys[1] - ys[0]))
+    cell = abs((reader.transform if reader.crs else from_gcps(reader.gcps[0])).determinant)
+    return bool(np.count_nonzero(areas > 1.5 * cell) > np.count_nonzero(areas <= 1.5 * cell))
+
+
+def _centred_crs(reader: Reader) -> Any:
+    """The raster's CRS, marked so that GDAL gives longitudes on the raster's side of 180 degrees."""
+    crs, (left, _, right, _) = source_crs(reader), reader.bounds
+    if not (reader.crs and crs.is_geographic and max(abs(left), abs(right)) > 180):
+        return crs
+    return parse_crs(crs.to_dict() | {"lon_wrap": (left + right) / 2})
+
+
 def _method(reader: Reader, grid: Grid, name: str | None) -> Any:
     if name is None:
-        finer = abs(grid.transform.determinant) < 1.5 * abs(reprojected(reader, grid.crs).transform.determinant)
-        return Resampling.cubic if finer else Resampling.average
+        # GDAL's average of a cell that straddles a global raster's edge spans the whole row. Its bilinear
+        # kernel widens on a coarser grid, and stays local.
+        coarser = Resampling.bilinear if reader.tiles.raster.wrap else Resampling.average
+        return coarser if _is_coarser(reader, grid) else Resampling.cubic
     names = [name for name in Resampling.__members__ if name not in ("gauss", "sum")]
     if name not in names:
         raise OptionError(f"resampling must be one of {', '.join(names)}, not {name!r}")
@@ -34,7 +56,8 @@ def _method(reader: Reader, grid: Grid, name: str | None) -> Any:
 @contextmanager
 def warper(reader: Reader, grid: Grid, resampling: str | None, dtype: np.dtype) -> Iterator[Callable[[Box], Rendered]]:
     """Gives the cells of any box of `grid`."""
-    tiles, crs, method = reader.tiles, source_crs(reader), _method(reader, grid, resampling)
+    check_reprojection(reader, grid.crs)
+    tiles, method = reader.tiles, _method(reader, grid, resampling)
     raster, working = tiles.raster, np.result_type(tiles.raster.dtype, np.float32)
     # GDAL gets floats with NaN for every cell that it must not use, whatever marks them in the file.
     plain = replace(raster, dtype=working.name, bands=[Band() for _ in raster.bands], tags={})
@@ -51,15 +74,25 @@ def warper(reader: Reader, grid: Grid, resampling: str | None, dtype: np.dtype) 
         files.append(VirtualTiff(plain, np.nan, False, fetch, reader.threads))
         return files[-1]
 
+    overlaps = False
     with ExitStack() as stack:
+        # Without this, cells outside a world map's outline wrap around, and mislead the rows' interpolation.
+        stack.enter_context(rasterio.Env(CHECK_WITH_INVERT_PROJ=raster.wrap > 0))
         source = stack.enter_context(rasterio.open("cells.tif", opener=opener))
         methods = [
             Resampling.nearest if band.discrete and method != Resampling.mode else method for band in raster.bands
         ]
-        options = {"src_crs": crs, **grid._asdict(), "nodata": np.nan, "tolerance": 0.01, "UNIFIED_SRC_NODATA": "NO"}
+        options = {
+            "src_crs": _centred_crs(reader),
+            **grid._asdict(),
+            "nodata": np.nan,
+            "tolerance": 0.01,
+            "UNIFIED_SRC_NODATA": "NO",
+        }
         warped = {own: stack.enter_context(WarpedVRT(source, resampling=own, **options)) for own in set(methods)}
 
         def cells(box: Box) -> Rendered:
+            nonlocal overlaps
             values, valid = (np.empty((reader.count, *box.shape), dtype), np.empty((reader.count, *box.shape), bool))
             for band, own in enumerate(methods):
                 try:
@@ -72,6 +105,9 @@ def warper(reader: Reader, grid: Grid, resampling: str | None, dtype: np.dtype) 
                     found.clip(*span, out=found)
                 valid[band] = ~np.isnan(found)
                 store(Block(found, valid[band]), values[band], reader.nodatavals[band])
+            overlaps |= bool(valid.any())
             return Rendered(values, valid)
 
         yield cells
+    if not overlaps:
+        raise OptionError("no valid cell falls on the output's grid; --bounds are in the output's CRS")

@@ -17,10 +17,25 @@ from nfcodec.container.tiling import Box
 from nfcodec.errors import NfzError, OptionError
 from nfcodec.export.geotiff import BLOCK, Validity, create
 from nfcodec.parallel import Progress, reported
-from nfcodec.rasters.gdal import ERRORS, window_of
+from nfcodec.rasters.gdal import ERRORS, refusing_ignored, window_of
 from nfcodec.reading.render import Rendered
 
 STRIP_BYTES = 2**25
+NOT_OPTIONS = {
+    "driver",
+    "width",
+    "height",
+    "count",
+    "dtype",
+    "nodata",
+    "crs",
+    "transform",
+    "raster",
+    "path",
+    "mode",
+    "gcps",
+    "rpcs",
+}
 LOSSY_DRIVERS = ("JPEG", "WEBP", "JP2OpenJPEG", "JPEGXL", "AVIF")
 LOSSY_OPTIONS = (
     "jpeg",
@@ -85,6 +100,8 @@ class Output:
             for box in self._strips("decoding"):
                 values, valid = self.cells(box)
                 assert valid is not None
+                if self.validity.mask == "alpha":
+                    valid[:-1], valid[-1] = values[-1] != 0, True
                 dataset.write(values, window=window_of(box))
                 if self.validity.mask == "shared":
                     dataset.write_mask(valid[0], window=window_of(box))
@@ -104,6 +121,12 @@ class Output:
                 (~dataset.transform @ rasterio.Affine(*raster.transform))[:6], (1, 0, 0, 0, 1, 0), atol=1e-3
             ):
                 return "the georeferencing"
+            if len(dataset.gcps[0]) < len(raster.gcps) * (raster.transform is None) or (
+                "RPC" in raster.tags and not dataset.rpcs
+            ):
+                return "the GCPs or RPCs"
+            if raster.bands[0].palette and dataset.colorinterp[0].name != "palette" and not lossy:
+                return "the colour table"
             for box, expected in zip(self._strips("checking"), fingerprints, strict=True):
                 window = window_of(box)
                 found = _fingerprints(
@@ -114,7 +137,14 @@ class Output:
         return None
 
     def write(self, path: Path, driver: str, options: Mapping[str, Any]) -> None:
+        if not isinstance(options, Mapping) or NOT_OPTIONS & set(map(str.lower, options)):
+            raise OptionError(f"--co takes a driver's creation options, not {options!r}")
         options = {key.lower(): value for key, value in options.items()}
+        with refusing_ignored(options):
+            fingerprints = self._write(path, driver, options)
+        self._check(path, driver, options, fingerprints)
+
+    def _write(self, path: Path, driver: str, options: Mapping[str, Any]) -> list[tuple[int, int]]:
         defaults: dict[str, Any]
         if driver == "GTiff":
             predictor = {"f": 3, "c": 1}.get(np.dtype(self.raster.dtype).kind, 1 if self.raster.bands[0].palette else 2)
@@ -126,7 +156,10 @@ class Output:
                     source := Path(folder, "cells.tif"), {"compress": "zstd", "zstd_level": 1}
                 )
                 defaults = {"bigtiff": "if_safer", "num_threads": self.threads} if driver == "COG" else {}
-                rasterio.shutil.copy(source, path, driver=driver, **defaults | options)
+                rasterio.shutil.copy(source, path, driver=driver, **{**defaults, **options})
+        return fingerprints
+
+    def _check(self, path: Path, driver: str, options: Mapping[str, Any], fingerprints: list[tuple[int, int]]) -> None:
         lossy = driver in LOSSY_DRIVERS or any(
             word in LOSSY_OPTIONS for pair in options.items() for word in map(str.lower, map(str, pair))
         )

@@ -1,6 +1,7 @@
 """A Source over anything that GDAL reads."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -16,26 +17,41 @@ from nfcodec.errors import NfzError, OptionError, explained
 from nfcodec.rasters.gdal import ERRORS, open_dataset, streaming, window_of
 from nfcodec.rasters.metadata import describe
 from nfcodec.rasters.source import Source
+from nfcodec.rasters.text_grids import ascii_grid_needs_float64, xyz_is_rounded
 
 # Without these, GDAL fills what a cut file lacks with zeros.
 STRICT_READING = {"GDAL_ONE_BIG_READ": "NO", "GDAL_ERROR_ON_LIBJPEG_WARNING": "YES"}
 
 
+def local_files(dataset: Any, depth: int = 8) -> list[Path]:
+    """Every file that a dataset reads: sidecars, the sources of nested VRTs, and archives."""
+    files = []
+    for name in getattr(dataset, "files", [dataset.name]):
+        path = Path(re.sub(r"^(/vsi\w+/)+|[{}]", "", name) if name.startswith("/vsi") else name)
+        files += [own for own in (path, *path.parents) if os.path.isfile(own)][:1]  # noqa: PTH113
+        if depth and name.lower().endswith(".vrt") and name != dataset.files[0]:
+            with open_dataset(name) as inner:
+                files += local_files(inner, depth - 1)
+    return files
+
+
+def _check_envi(dataset: Any, path: Path, cell_bytes: int) -> None:
+    """GDAL takes a short ENVI file for a sparse one."""
+    header = dataset.tags(ns="ENVI")
+    offset = header.get("header_offset", "0")
+    if "file_compression" not in header and path.stat().st_size < cell_bytes + int(offset if offset.isdigit() else 0):
+        raise NfzError(f"{path} is cut short: it has fewer cells than its header says")
+
+
 class DatasetSource(Source):
-    def __init__(self, dataset: Any, name: str, declared: Nodata) -> None:
+    def __init__(self, dataset: Any, name: str, declared: Nodata, rounded: bool = False) -> None:
         self.dataset, self.name, self._declared = dataset, name, declared
+        self.rounded = rounded  # Whether GDAL delivers fewer digits than the file has.
         with self._reading():
             self.raster = describe(dataset, name, declared)
-            self.files = [Path(file) for file in dataset.files]
-        # GDAL takes a short ENVI file for a sparse one.
-        if (
-            dataset.driver == "ENVI"
-            and self.files[0].is_file()
-            and "file_compression" not in (envi := dataset.tags(ns="ENVI"))
-        ):
-            offset = envi.get("header_offset", "0")
-            if self.files[0].stat().st_size < self.raster.raw_bytes + int(offset if offset.isdigit() else 0):
-                raise NfzError(f"{name} is cut short: it has fewer cells than its header says")
+            self.files = local_files(dataset)
+            if dataset.driver == "ENVI" and (path := Path(dataset.name)).is_file():
+                _check_envi(dataset, path, self.raster.raw_bytes)
         self._one_type = len(set(dataset.dtypes)) == 1
 
     def _reading(self) -> Any:
@@ -44,7 +60,8 @@ class DatasetSource(Source):
     def read_bands(self, bands: list[int], box: Box) -> np.ndarray:
         with self._reading():
             if self._one_type:
-                return np.asarray(self.dataset.read([band + 1 for band in bands], window=window_of(box)))
+                indexes = [band + 1 for band in bands]
+                return np.asarray(self.dataset.read(indexes, window=window_of(box), out_dtype=self.raster.dtype))
             return np.array([self.dataset.read(band + 1, window=window_of(box)) for band in bands], self.raster.dtype)
 
     def read_mask(self, band: int, box: Box) -> np.ndarray:
@@ -84,14 +101,24 @@ def _open_path(path: str, variable: str | None, stack: ExitStack) -> Any:
     raise NfzError(f"{path} {problem}; choose one with --variable: {names}")
 
 
+def _source_at(name: str, variable: str | None, nodata: Nodata, stack: ExitStack) -> DatasetSource:
+    dataset, path, rounded = _open_path(name, variable, stack), Path(name), False
+    with explained(f"cannot read {name}", *ERRORS):
+        if dataset.driver in ("AAIGrid", "GRASSASCIIGrid") and path.is_file():
+            if ascii_grid_needs_float64(path, dataset.width * dataset.height, dataset.dtypes[0], dataset.nodata):
+                dataset = stack.enter_context(open_dataset(name, DATATYPE="Float64"))
+        elif dataset.driver == "XYZ" and path.is_file() and path.suffix.lower() != ".gz":
+            rounded = xyz_is_rounded(path, dataset.dtypes[0])
+    return DatasetSource(dataset, name, nodata, rounded)
+
+
 @contextmanager
 def open_source(source: Any, variable: str | None = None, nodata: Nodata = None) -> Iterator[DatasetSource]:
     """`source` is a path, or an open rasterio dataset, which stays open."""
     with ExitStack() as stack:
         stack.enter_context(streaming(**STRICT_READING))
         if isinstance(source, str | os.PathLike):
-            name = os.fspath(source)
-            yield DatasetSource(_open_path(name, variable, stack), name, nodata)
+            yield _source_at(os.fspath(source), variable, nodata, stack)
         elif not hasattr(source, "read_masks"):
             raise OptionError(
                 f"expected a path or a rasterio dataset, not {type(source).__name__}; arrays go to encode"

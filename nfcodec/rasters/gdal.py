@@ -1,7 +1,10 @@
 """The terms on which we use GDAL."""
 
+import logging
+import re
+import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,7 +20,7 @@ from nfcodec.container.tiling import Box
 from nfcodec.errors import OptionError, explained
 from nfcodec.parallel import Borrowed
 
-ERRORS = (RasterioError, CPLE_BaseError, ValueError)
+ERRORS = (RasterioError, CPLE_BaseError, ValueError, SystemError)  # The last is rasterio's for a silent failure.
 # GDAL's default is a twentieth of the machine's memory, which streaming would fill to no purpose.
 CACHE_BYTES = 160 * 2**20
 _cache_limit = Borrowed(lambda: get_gdal_config("GDAL_CACHEMAX"), lambda size: set_gdal_config("GDAL_CACHEMAX", size))
@@ -49,9 +52,9 @@ def parse_crs(crs: Any) -> Any:
         raise OptionError(f"{crs!r} is not a CRS; give one like EPSG:4326") from error
 
 
-def open_dataset(path: Any) -> Any:
+def open_dataset(path: Any, **options: Any) -> Any:
     with explained(f"cannot read {path} as a raster", *ERRORS):
-        return rasterio.open(path)
+        return rasterio.open(path, **options)
 
 
 def transform_points(source: Any, target: Any, xs: np.ndarray, ys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -68,3 +71,24 @@ def transform_points(source: Any, target: Any, xs: np.ndarray, ys: np.ndarray) -
             except CPLE_AppDefinedError:  # One bad point fails the whole call.
                 pending += np.array_split(part, 2) if len(part) > 1 else []
     return moved[0], moved[1]
+
+
+@contextmanager
+def refusing_ignored(options: Mapping[str, Any]) -> Iterator[None]:
+    """GDAL only warns about a creation option that it does not know, and goes on without it."""
+    thread, complaints = threading.get_ident(), []
+
+    def note(record: logging.LogRecord) -> bool:
+        words = set(re.findall(r"\w+", message := record.getMessage().lower()))
+        if record.thread == thread and "creation option" in message and words & set(options):
+            complaints.append(record.getMessage().partition(" in ")[2] or message)
+        return True
+
+    logger = logging.getLogger("rasterio._env")
+    logger.addFilter(note)
+    try:
+        yield
+    finally:
+        logger.removeFilter(note)
+    if complaints:
+        raise OptionError(f"--co: {complaints[0]}")

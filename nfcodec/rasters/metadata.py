@@ -15,11 +15,11 @@ from nfcodec.container.header import Band, ControlPoint, Raster, Tags
 from nfcodec.container.tiling import Box
 from nfcodec.errors import NfzError
 from nfcodec.rasters.gdal import parse_crs
+from nfcodec.rasters.hidden_facts import HiddenFacts, hidden_facts
 from nfcodec.rasters.source import check_declared, check_shape, nodata_text
 
-STORAGE_NAMESPACES = ("IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "SUBDATASETS", "xml:VRT", "LocationInfo")
-# rasterio passes nodata as a float, which from here on is no longer one integer.
-LARGEST_INTEGER_NODATA = 2**53
+# These describe the source's storage, or point into it.
+STORAGE_NAMESPACES = ("IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "SUBDATASETS", "GEOLOCATION", "xml:VRT", "LocationInfo")
 
 
 def crs_text(crs: Any) -> str | None:
@@ -73,56 +73,55 @@ def _period(raster: Raster) -> int:
     )
 
 
-def _common_type(dataset: Any, name: str) -> str:
-    types = {"complex64" if dtype == "complex_int16" else dtype for dtype in dataset.dtypes}
+def _common_type(facts: list[HiddenFacts], name: str) -> str:
+    types = {own.dtype for own in facts}
     common = np.result_type(*types)
     if common.kind != "i" and len(types) > 1 and types & {"int64", "uint64"}:
         raise NfzError(f"{name} mixes {' and '.join(sorted(types))} bands, and no one type holds both")
     return common.name
 
 
-def describe(dataset: Any, name: str, declared: Nodata) -> Raster:
-    dtype = _common_type(dataset, name)
-    check_shape(name, dataset.count, dataset.height, dataset.width, dtype)
-    check_declared(declared, dtype)
-    first_mask, mask_planes, bands = dataset.count * (2 if dtype.startswith("complex") else 1), {}, []  # type: ignore[var-annotated]
-    columns = (
-        dataset.nodatavals,
-        dataset.mask_flag_enums,
-        dataset.colorinterp,
-        dataset.descriptions,
-        dataset.units,
-        dataset.scales,
-        dataset.offsets,
-    )
-    for index, (nodata, flags, color, description, unit, scale, offset) in enumerate(zip(*columns, strict=True), 1):
-        plain = flags in ([MaskFlags.all_valid], [MaskFlags.nodata])
-        inexact = (
-            flags == [MaskFlags.nodata]
-            and dtype.endswith("int64")
-            and (nodata is None or abs(nodata) >= LARGEST_INTEGER_NODATA)
-        )
+def _bands(dataset: Any, facts: list[HiddenFacts], declared: Nodata, first_mask: int) -> list[Band]:
+    bands = []
+    mask_planes: dict[int, int] = {}
+    columns = facts, dataset.mask_flag_enums, dataset.colorinterp, dataset.descriptions, dataset.units
+    for index, (own, flags, color, description, unit, scale, offset) in enumerate(
+        zip(*columns, dataset.scales, dataset.offsets, strict=True), 1
+    ):
+        # Cells that the source calls invalid stay so under another nodata value.
         redeclared = (
-            declared is not None and flags != [MaskFlags.all_valid] and nodata_text(declared) != nodata_text(nodata)
+            declared is not None and flags != [MaskFlags.all_valid] and nodata_text(declared) != nodata_text(own.nodata)
         )
         mask = None
         if MaskFlags.alpha in flags and not redeclared:
             mask = dataset.count - 1
-        elif not plain or inexact or redeclared:
+        elif redeclared or flags not in ([MaskFlags.all_valid], [MaskFlags.nodata]):
             owner = 0 if MaskFlags.per_dataset in flags and not redeclared else index
             mask = mask_planes.setdefault(owner, first_mask + len(mask_planes))
         band = Band(
-            nodata=nodata_text(declared if declared is not None else None if inexact else nodata),
+            nodata=nodata_text(own.nodata if declared is None else declared),
             mask=mask,
             color=color.name,
             description=description or None,
             unit=unit or None,
             scale=scale if math.isfinite(scale) else 1.0,
             offset=offset if math.isfinite(offset) else 0.0,
+            attributes=own.attributes,
             palette=_palette(dataset, index),
             tags=_tags(dataset, index),
         )
         bands.append(band)
+    return bands
+
+
+def describe(dataset: Any, name: str, declared: Nodata) -> Raster:
+    facts = hidden_facts(dataset)
+    dtype = _common_type(facts, name)
+    check_shape(name, dataset.count, dataset.height, dataset.width, dtype)
+    check_declared(declared, dtype)
+    bands = _bands(dataset, facts, declared, first_mask=dataset.count * (2 if dtype.startswith("complex") else 1))
+    if dataset.tags(ns="GEOLOCATION") and dataset.transform.is_identity:
+        raise NfzError(f"{name} has irregular coordinates, which a .nfz cannot hold; warp it to a regular grid first")
     points, points_crs = dataset.gcps
     gcps = [
         ControlPoint(row=p.row, col=p.col, x=p.x, y=p.y, z=p.z or 0.0, id=p.id or "", info=p.info or "") for p in points

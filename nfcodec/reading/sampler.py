@@ -97,7 +97,14 @@ class Sampler:
                 blocks.append(self._finish(band, field_values[self._planes(band)], usable))
             else:
                 parts = [self._resampled(band, part, rows, columns, resampling) for part in range(self._raster.parts)]
-                blocks.append(self._finish(band, parts, inside))
+                alpha = self._raster.bands[band].mask
+                # An alpha band is sampled at the nearest cell, and the colours' validity must agree with it.
+                shown = (
+                    self._nearest_grid(band, down, across).valid
+                    if alpha is not None and alpha < self._raster.data_planes
+                    else inside
+                )
+                blocks.append(self._finish(band, parts, shown))
         return blocks
 
     def _planes(self, band: int) -> slice:

@@ -94,7 +94,9 @@ class Header:
 
 
 def read_header(frame: bytes) -> Header:
-    keys = an_object(parse(decompress(frame, 2**24, DICTIONARY.read_bytes())), "the header")
+    text = decompress(frame, 2**24, DICTIONARY.read_bytes())
+    require(text.count(b"{") + text.count(b"[") <= 2**20, "the header has too many brackets")
+    keys = an_object(parse(text), "the header")
     an_object(keys.get("notes"), "notes")
     raster = an_object(keys.get("raster"), "raster")
     dtype = np.dtype(one_of(raster.get("dtype"), "dtype", RASTER_TYPES))
