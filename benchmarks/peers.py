@@ -72,7 +72,8 @@ def zstd(case):
 def _rounded(case, encode, decode, floats):
     """An image codec on cells rounded to steps of 2E, or 2E + 1 for integers."""
     cells, extra = filled(case) if case.bound or len(case.cells) == 1 else (case.cells, 0)
-    step, low = 2 * math.floor(case.bound) + 1 if case.integers else 2 * case.bound, float(cells.min())
+    step = 2 * math.floor(case.bound) + 1 if case.integers else 2 * case.bound
+    low = np.rint(float(cells.min()) / step) * step if step else 0
     if not step:
         steps, finish = cells, lambda steps: steps
     else:

@@ -26,7 +26,15 @@ def is_nodata(cells: np.ndarray, nodata: Nodata) -> np.ndarray:
         return np.isnan(cells)
     value = cells.dtype.type(nodata)
     with np.errstate(all="ignore"):
-        return (cells == value) | (np.abs(cells - value) < np.abs(cells + value) * EPSILON * 2)
+        # Most tiles are nowhere near it, which their two ends show far more quickly.
+        ends = np.array([cells.min(initial=np.inf), cells.max(initial=-np.inf)], cells.dtype)
+        if (value < ends[0] or ends[1] < value) and not _near(ends, value).any():
+            return np.zeros(cells.shape, bool)
+        return _near(cells, value)
+
+
+def _near(cells: np.ndarray, value: np.generic) -> np.ndarray:
+    return (cells == value) | (np.abs(cells - value) < np.abs(cells + value) * EPSILON * 2)
 
 
 def valid_cells(cells: np.ndarray, nodata: Nodata, mask: np.ndarray | None) -> np.ndarray:

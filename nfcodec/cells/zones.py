@@ -16,6 +16,7 @@ from nfcodec.errors import FormatError
 # The model codes the cell; it is exact and helps predict its neighbours; it is exact and does not.
 CODED, GIVEN, HOLE = range(3)
 MOST_ZONES = 256
+STRETCH = 256  # Cells that are clamped as one vector loop if they share a zone.
 
 
 def bits_of(values: np.ndarray) -> np.ndarray:
@@ -33,19 +34,34 @@ def _rank(bits: int, flips: tuple[int, int]) -> int:
     return bits ^ flips[0] ^ (flips[1] if bits < 0 else 0)
 
 
+@inlined
+def _clamped(bits: int, low: int, high: int, flips: tuple[int, int]) -> int:
+    return _rank(min(max(_rank(bits, flips), _rank(low, flips)), _rank(high, flips)), flips)
+
+
 @kernel
 def _confine(
     cells: np.ndarray, labels: np.ndarray, lows: np.ndarray, highs: np.ndarray, flips: tuple[int, int]
 ) -> None:
     # On bits, so that signed zeros, NaN payloads and subnormals come out the same everywhere.
-    if len(lows) == 1:
-        low, high = _rank(lows[0], flips), _rank(highs[0], flips)
-        for at in range(len(cells)):
-            cells[at] = _rank(min(max(_rank(cells[at], flips), low), high), flips)
-    else:
-        for at in range(len(cells)):
-            low, high = _rank(lows[labels[at]], flips), _rank(highs[labels[at]], flips)
-            cells[at] = _rank(min(max(_rank(cells[at], flips), low), high), flips)
+    for start in range(0, len(cells), STRETCH):
+        stretch, own = cells[start : start + STRETCH], labels[start : start + STRETCH]
+        differences = np.uint8(0)
+        for at in range(len(own)):
+            differences = np.uint8(differences | own[at] ^ own[0])
+        if differences:
+            for at in range(len(own)):
+                stretch[at] = _clamped(stretch[at], lows[own[at]], highs[own[at]], flips)
+        else:
+            low, high = lows[own[0]], highs[own[0]]
+            for at in range(len(own)):
+                stretch[at] = _clamped(stretch[at], low, high, flips)
+
+
+@kernel
+def _look_up(table: np.ndarray, labels: np.ndarray, found: np.ndarray) -> None:
+    for at in range(len(labels)):
+        found[at] = table[labels[at]]
 
 
 def extremes(values: np.ndarray) -> np.ndarray:
@@ -79,9 +95,11 @@ class Zones:
         coded = self.roles == CODED
         return extremes(np.concatenate([self.lows[coded], self.highs[coded]]))
 
-    def spread(self, per_zone: np.ndarray) -> np.ndarray:
-        """Each cell's entry of `per_zone`."""
-        return np.full(self.labels.shape, per_zone[0]) if len(per_zone) == 1 else per_zone.take(self.labels)
+    def cell_roles(self) -> np.ndarray:
+        roles = np.full(self.labels.shape, self.roles[0])
+        if len(self.roles) > 1:
+            _look_up(self.roles, self.labels.ravel(), roles.ravel())
+        return roles
 
     def confine(self, cells: np.ndarray) -> np.ndarray:
         cells = np.ascontiguousarray(cells)

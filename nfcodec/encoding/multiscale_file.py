@@ -105,14 +105,16 @@ class _Planner:
             return style, min(
                 networks, networks if self._custom else start, key=lambda networks: self._score(style, networks, False)
             )
-        trials = [
-            (style, networks),
-            *((other, tuned(other, networks, STEPS[1])) for other in styles[1 : CANDIDATES[effort]]),
-        ]
+        others = styles[1 : CANDIDATES[effort]]
+        trials = [(style, networks), *((other, tuned(other, networks, STEPS[1])) for other in others)]
         style, networks = min(trials, key=lambda trial: self._score(trial[0], trial[1], True))
+
+        def best(*candidates: Networks) -> Networks:
+            return min(candidates, key=lambda networks: self._score(style, networks, True))
+
         starts = [networks, *(starting_networks(context, shape, self._guides, size) for shape in shapes[1:])]
-        finalists = [networks, start, *(tuned(style, start, STEPS[effort]) for start in starts)]
-        return style, min(finalists, key=lambda networks: self._score(style, networks, True))
+        networks = best(networks, *(tuned(style, start, STEPS[2]) for start in starts))
+        return style, best(networks, tuned(style, networks, STEPS[3])) if effort == 3 else networks
 
     def _plan(self, style: Style, networks: Networks, notes: Notes) -> Plan:
         raster, programs, order = self._raster, programs_of(networks), list(networks)

@@ -89,7 +89,7 @@ class Prepared:
         self.coded_cells = 0
         if zones is None or not zones.any_coded:
             return
-        roles = zones.spread(zones.roles)
+        roles = zones.cell_roles()
         values = cells[roles == CODED] if zones.roles.any() else cells.ravel()
         self._scaling, self._tolerance = choose_scaling(values, zones.coded_range(), style.fidelity, traits.lattice)
         if not self._scaling.in_range:

@@ -20,9 +20,9 @@ from nfcodec.network.weights import StoredNetwork, pack_network, round_network
 # From how many bytes of corrections each of SHAPES pays for its weights.
 SHAPE_BYTES = (0, 3_000, 22_000, 400_000)
 LEARNING_RATE = 0.015
-SAMPLES_PER_STEP = 250
+SAMPLES_PER_STEP = 200
 MOST_SAMPLES = 600_000
-ROUNDING_SAMPLES = 8192
+ROUNDING_SAMPLES = 4096
 
 
 class Tuned(NamedTuple):

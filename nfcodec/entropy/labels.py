@@ -29,8 +29,10 @@ PAD = 2
 # West, north, north-east and north-west come first: they are the candidates.
 NEIGHBOURS = np.array([(0, -1), (-1, 0), (-1, 1), (-1, -1), (0, -2), (-2, 0), (-1, 2), (-1, -2), (-2, 1), (-2, -1)])
 CANDIDATES = 4
-TABLE = 1 << 16
-RUN_STATES, TREE_STATES = 3 * TABLE, 3 * TABLE + 2
+HASHES = 1 << 16
+# Where each kind of context starts. From BY_LABEL on, each label has 256 for comparisons and 256 for its tree.
+RUN_STATES, BY_HASH = CANDIDATES << 11, (CANDIDATES << 11) + 2
+BY_LABEL = BY_HASH + HASHES
 LOGIT_LIMIT = 2815  # Logits are in 256ths.
 WEIGHT_LIMIT = 1 << 20
 MIXER_SHIFT = 15
@@ -88,8 +90,8 @@ def _code_cell(coder: Coder, mixer: Mixer, labels: np.ndarray, at: int, stride: 
         hashed = ((((west * 256 + north) * 256 + north_east) * 256 + candidate) * 40503 >> 12) + rank
         contexts = (
             (rank * 2 + (north == north_east)) << 10 | pattern,
-            TABLE + (candidate << 8 | rank << 6 | pattern & 63),
-            2 * TABLE + (hashed & (TABLE - 1)),
+            BY_LABEL + (candidate << 9 | rank << 6 | pattern & 63),
+            BY_HASH + (hashed & (HASHES - 1)),
         )
         if _code_mixed(coder, mixer, rank, contexts, int64(label == candidate)):
             return candidate
@@ -100,16 +102,18 @@ def _code_cell(coder: Coder, mixer: Mixer, labels: np.ndarray, at: int, stride: 
     while (count - 1) >> depth:
         depth += 1
     for position in range(depth - 1, -1, -1):
-        node = 2 * node + code_adaptive(coder, mixer.states, TREE_STATES + (west << 8 | node), (label >> position) & 1)
+        node = 2 * node + code_adaptive(
+            coder, mixer.states, BY_LABEL + (west << 9 | 256 | node), (label >> position) & 1
+        )
     return node - (1 << depth)
 
 
 @inlined
 def _all_equal(labels: np.ndarray, start: int, count: int, label: int) -> bool:
-    differences = 0
+    differences = np.uint8(0)
     for at in range(np.uint64(start), np.uint64(start + count)):
-        differences |= labels[at] ^ label
-    return differences == 0
+        differences = np.uint8(differences | labels[at] ^ label)
+    return not differences
 
 
 @kernel
@@ -117,9 +121,12 @@ def _code_map(coder: Coder, mixer: Mixer, labels: np.ndarray, columns: int, coun
     stride, last_run = columns + 2 * PAD, int64(0)
     for row_at in range(PAD * stride + PAD, len(labels), stride):
         labels[row_at - 1] = labels[row_at - 2] = labels[row_at - stride]
+        plain_above = _all_equal(labels, row_at - stride - 1, columns + 2, labels[row_at - stride])
         for start in range(row_at, row_at + columns, RUN):
             length, west = min(RUN, row_at + columns - start), labels[start - 1]
-            if _all_equal(labels, start - stride - 1, length + 2, west):
+            if west == labels[start - stride] and (
+                plain_above or _all_equal(labels, start - stride - 1, length + 2, west)
+            ):
                 uniform = coder.registers[WRITING] and _all_equal(labels, start, length, west)
                 last_run = code_adaptive(coder, mixer.states, RUN_STATES + last_run, int64(uniform))
                 if last_run:
@@ -135,7 +142,7 @@ def _run(coder: Coder, shape: tuple[int, ...], count: int, labels: np.ndarray | 
     padded = np.zeros((shape[0] + PAD, shape[1] + 2 * PAD), np.uint8)
     padded[PAD:, PAD:-PAD] = labels
     weights = np.full((CANDIDATES, 3), ONE * 3 // 8)
-    mixer = Mixer(np.zeros(TREE_STATES + TABLE, np.int32), weights, *_logistic_tables())
+    mixer = Mixer(np.zeros(BY_LABEL + (512 << (count - 1).bit_length()), np.int32), weights, *_logistic_tables())
     _code_map(coder, mixer, padded.ravel(), shape[1], count)
     return np.ascontiguousarray(padded[PAD:, PAD:-PAD])
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from nfcodec.compiled.jit import inlined, int64, kernel, subroutine
 from nfcodec.compiled.lanes import count_at_most
+from nfcodec.compiled.scratch import scratch
 from nfcodec.entropy.tables import CLASS_BITS, CLASS_START, ESCAPE, PLAIN_CLASSES, PRECISION, TOKENS, token_starts
 from nfcodec.errors import FormatError
 
@@ -120,7 +121,7 @@ def _write_all(starts: np.ndarray, codes: np.ndarray, indices: np.ndarray, words
 
 
 def write_stream(codes: np.ndarray, indices: np.ndarray) -> bytes:
-    words = np.empty(len(codes) * MOST_WORDS_PER_INDEX + 1, "<u2")
+    words = scratch("words", len(codes) * MOST_WORDS_PER_INDEX + 1, "<u2")
     *states, position = _write_all(token_starts(), codes, indices, words)
     return b"".join(state.to_bytes(STATE_BYTES, "little") for state in states) + words[position:].tobytes()
 

@@ -94,11 +94,21 @@ def _interpolate_ghosts(context: np.ndarray, level: Level, row: int, start: int,
             context[place(level, row, column)] = (upper + lower) * np.float32(0.25)
 
 
+@inlined
+def _has_hole(roles: np.ndarray) -> bool:
+    found = False
+    for column in range(len(roles)):
+        found |= roles[column] == HOLE
+    return found
+
+
 @subroutine
 def _relax_holes(context: np.ndarray, level: Level, roles: np.ndarray) -> None:
     """Pull holes towards their neighbours, so that a mask's edge does not look like a cliff."""
     for sweep in range(2 * HOLE_SWEEPS):
         for row in range(level.rows):
+            if not _has_hole(roles[row * level.spacing]):
+                continue
             above, below = max(row - 1, 0), min(row + 1, level.rows - 1)
             for column in range((row + sweep) & 1, level.columns, 2):
                 if roles[row * level.spacing, column * level.spacing] == HOLE:

@@ -1,11 +1,11 @@
 """Sets up the walk's buffers and runs it."""
 
-import threading
 from collections.abc import Sequence
 
 import numpy as np
 
 from nfcodec.compiled.lanes import LANES, aligned_zeros
+from nfcodec.compiled.scratch import scratch
 from nfcodec.entropy.rans import check_end, open_stream
 from nfcodec.entropy.tables import token_starts
 from nfcodec.multiscale.features import INPUTS, INPUTS_PER_GUIDE, MOST_GUIDES, NEIGHBOURS
@@ -20,8 +20,6 @@ _NO_INTEGERS = np.empty(0, np.int64)
 _DECODING = Recorder(
     _NO_LEVELS, _NO_LEVELS, 0.0, 0.0, np.empty(0, np.int32), _NO_INTEGERS, _NO_SAMPLES, 0.0, _NO_INTEGERS
 )
-# Fresh pages cost a tenth of a tile's time, so each thread keeps its pyramids.
-_kept = threading.local()
 
 
 def input_count(guides: int) -> int:
@@ -48,11 +46,8 @@ class Walker:
         self._band += 1
 
     def _pyramid(self, band: int) -> Pyramid:
-        size, slot = int(self._table[-1, -1]), f"pyramid {band % (MOST_GUIDES + 1)}"
-        kept = _kept.__dict__
-        if slot not in kept or kept[slot].shape[1] < size:
-            kept[slot] = np.zeros((len(Pyramid._fields), size), np.float32)
-        return Pyramid(*kept[slot])
+        size, planes = int(self._table[-1, -1]), len(Pyramid._fields)
+        return Pyramid(*scratch(f"pyramid {band % (MOST_GUIDES + 1)}", planes * size, np.float32).reshape(planes, size))
 
     def _run(self, tile: Tile, program: Program, stream: Stream, recorder: Recorder) -> None:
         guides = (program.sizes[0] - INPUTS) // INPUTS_PER_GUIDE
@@ -85,10 +80,10 @@ class Walker:
         dead_zone: float,
         sample_rate: float = 0.0,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Returns the coded cells' codes and indices, and training samples."""
+        """Returns the coded cells' codes and indices, which last until the thread's next walk, and training samples."""
         room = int(source.size * min(sample_rate * 1.2, 1)) + 64 if sample_rate else 0
         samples = np.empty((room, program.sizes[0] + SAMPLE_FIELDS), np.float32)
-        codes, indices = np.empty(source.size, np.int32), np.empty(source.size, np.int64)
+        codes, indices = scratch("codes", source.size, np.int32), scratch("indices", source.size, np.int64)
         counts = np.zeros(3, np.int64)
         recorder = Recorder(source, aims, tolerance, dead_zone, codes, indices, samples, sample_rate, counts)
         self._run(tile, program, Stream(token_starts(), np.empty(0, np.uint16), _NO_INTEGERS), recorder)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nfcodec.cells.zones import bits_of
+from nfcodec.compiled.jit import kernel
 from nfcodec.container.wire import Cursor, varint
 from nfcodec.errors import FormatError
 from nfcodec.multiscale.mantissas import Layout, code_low_bits, find_bins
@@ -15,6 +16,19 @@ MOST_LEVEL = 2.0**44
 MOST_EXACT = 2**53
 SMALLEST_STEP = 2.0**-60
 SMALLEST_ORIGIN = 2.0**-100
+
+
+@kernel
+def _to_integers(levels: np.ndarray, multiplier: float, extent: float, low: np.integer, cells: np.ndarray) -> None:
+    for at in range(len(levels)):
+        cells[at] = low + np.uint64(np.rint(min(max(levels[at] * multiplier, 0.0), extent)))
+
+
+@kernel
+def _to_floats(levels: np.ndarray, multiplier: float, origin: float, divisor: float, cells: np.ndarray) -> None:
+    for at in range(len(levels)):
+        value = levels[at] * multiplier + origin
+        cells[at] = value if divisor == 1 else value / divisor
 
 
 @dataclass
@@ -69,19 +83,14 @@ class Scaling:
         return np.rint(levels, out=levels) if self.width and not self._integers else levels
 
     def cells(self, levels: np.ndarray) -> np.ndarray:
-        """Uses up `levels`."""
-        dtype = self.span.dtype
-        with np.errstate(all="ignore"):
-            if self.multiplier != 1:
-                levels *= self.multiplier
-            if self._integers:
-                np.rint(levels.clip(0, int(self.span[1]) - int(self.span[0]), out=levels), out=levels)
-                rises = levels.astype(f"u{dtype.itemsize}").view(dtype)
-                return np.add(rises, self.span[0], out=rises)
-            levels += self.origin
-            if self.divisor != 1:
-                levels /= self.divisor
-            return levels.astype(dtype)
+        cells = np.empty(levels.shape, self.span.dtype)
+        if self._integers:
+            unsigned = f"u{cells.itemsize}"
+            extent, low = float(int(self.span[1]) - int(self.span[0])), self.span.view(unsigned)[0]
+            _to_integers(levels.ravel(), self.multiplier, extent, low, cells.view(unsigned).ravel())
+        else:
+            _to_floats(levels.ravel(), self.multiplier, self.origin, self.divisor, cells.ravel())
+        return cells
 
     def pack(self) -> bytes:
         if not self.width:

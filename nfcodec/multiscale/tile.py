@@ -4,6 +4,7 @@ import numpy as np
 
 from nfcodec.cells.patches import apply_patches
 from nfcodec.cells.zones import CODED, GIVEN, HOLE, Zones
+from nfcodec.compiled.scratch import scratch
 from nfcodec.container.header import Multiscale
 from nfcodec.container.tiling import Edges
 from nfcodec.container.wire import Cursor
@@ -23,12 +24,13 @@ def uses_seams(scaling: Scaling, edges: Edges) -> bool:
 def prepare_tile(
     zones: Zones, scaling: Scaling, model: Multiscale, first_level: int, edges: Edges, seams: list[np.ndarray]
 ) -> Tile:
-    """Everything that is known before the walk."""
-    roles, given = zones.spread(zones.roles), zones.roles == GIVEN
-    if given.any():
-        levels = zones.spread(np.where(given, scaling.levels(zones.lows).clip(-MOST_LEVEL, MOST_LEVEL), 0.0))
-    else:
-        levels = np.zeros(roles.shape)
+    """Everything that is known before the walk. Its levels last until the thread prepares another tile."""
+    roles, given = zones.cell_roles(), zones.roles == GIVEN
+    levels = scratch("levels", roles.size, np.float64).reshape(roles.shape)
+    if has_holes := HOLE in zones.roles:
+        levels.fill(0)  # The walk sets every other cell.
+    for zone, level in zip(np.flatnonzero(given), scaling.levels(zones.lows[given]), strict=True):
+        np.copyto(levels, level.clip(-MOST_LEVEL, MOST_LEVEL), where=zones.labels == zone)
     on_seams = [(line, roles[line] == CODED) for line in shared_lines(edges)]
     for (line, coded), values in zip(on_seams, seams, strict=False):
         levels[line][coded] = scaling.levels_of_numbers(values[coded]).clip(-MOST_LEVEL, MOST_LEVEL)
@@ -39,7 +41,7 @@ def prepare_tile(
     if scaling.width:
         widths = np.maximum(np.rint(widths * scaling.width), 1)
     pull = 0.0 if scaling.width == 1 else model.pull
-    snap, has_holes = scaling.width > 0, HOLE in zones.roles
+    snap = scaling.width > 0
     return Tile(levels, roles, has_holes, scaling.top, widths.astype(np.float32), snap, pull, model.output_contexts)
 
 

@@ -54,6 +54,7 @@ from nfcodec.network.forward import Program, run
 HEADS = 4  # Midpoints and centres, of the finest level and of the others.
 MOST_SHIFT = 40
 OUTSIDE = HOLE + 1  # The role of lanes past a row's end.
+ROLE_VALUES = np.arange(OUTSIDE, dtype=np.float32)  # A look-up is faster than a conversion.
 # A sample's columns after its inputs, with lengths in bin widths.
 SAMPLE_WEIGHT, SAMPLE_HEAD, SAMPLE_ROUGHNESS, SAMPLE_OCTAVES, SAMPLE_TARGET, SAMPLE_FIELDS = range(6)
 
@@ -186,11 +187,11 @@ def _write_row(
     recorder.counts[0] = count
 
 
-@subroutine
+@inlined
 def _read_row(stream: Stream, row: Row, levels: np.ndarray) -> None:
     starts, words, cursor = stream
     state, other, position = cursor[0], cursor[1], cursor[2]
-    for cell in range(len(levels)):
+    for cell in range(np.uint64(len(levels))):
         if row.role[cell] == CODED:
             index, state, position = read_index(starts, np.int64(row.code[cell]), state, words, position)
             state, other = other, state
@@ -207,7 +208,7 @@ def _settle(tile: Tile, work: Workspace, cell: int, at: int, width: float) -> No
     # Within its bin, a cell is likelier to lie on the prediction's side, the more so for a narrow spread.
     spread, limit = load(row.spread, cell), repeated(tile.pull) * width
     pulled = value - at_most(at_least(value - prediction, 0.0 - limit), limit) / (spread * spread * 4.0 + 1.0)
-    uncoded = where_less(role, HOLE, value, base_of(context, at, work.offsets))
+    uncoded = where_less(role, HOLE, value, base_of(context, at, work.offsets)) if tile.has_holes else value
     settled = where_less(role, GIVEN, pulled, uncoded)
     surprise = where_less(role, GIVEN, pulled - prediction, 0.0)
     store(row.value, cell, settled)
@@ -221,6 +222,25 @@ def _any_coded(role: np.ndarray, cell: int) -> bool:
     for lane in range(np.uint64(cell), np.uint64(cell + LANES)):
         found |= role[lane] == CODED
     return found
+
+
+@inlined
+def _mark_row(row: Row, whole_row: np.ndarray, roles: np.ndarray, level: Level, row_number: int, first: int) -> None:
+    count, inner_roles = len(roles), np.uint8(0)
+    # Most rows are coded from end to end, which a contiguous scan shows far faster than a strided copy.
+    for column in range(np.uint64(1), np.uint64(len(whole_row) - 1)):
+        inner_roles = np.uint8(inner_roles | whole_row[column])
+    for cell in range(0, count, LANES):
+        store(row.role, cell, CODED)
+        store(row.border, cell, row_number == 0 or row_number == level.rows - 1)
+    for cell in range(np.uint64(count if inner_roles else 1)):
+        row.role[cell] = ROLE_VALUES[roles[cell]]
+    row.role[count - 1] = roles[count - 1]
+    store(row.role, count, OUTSIDE)
+    if first == 0:
+        row.border[0] = 1
+    if first + 2 * count - 1 == level.columns:
+        row.border[count - 1] = 1
 
 
 @subroutine
@@ -245,7 +265,7 @@ def _code_row(
     count, encoding = len(levels), len(recorder.source) > 0
     if count == 0:
         return
-    _mark_row(row, roles, level, row_number, first)
+    _mark_row(row, tile.roles[tile_row], roles, level, row_number, first)
     width, head = (np.float64(tile.widths[min(2 * number + kind, len(tile.widths) - 1)]), 2 * min(number, 1) + kind)
     guides = (program.sizes[0] - INPUTS) // INPUTS_PER_GUIDE
     store(units, DEPTH * LANES, min(number, 4) * 0.5)
@@ -279,20 +299,6 @@ def _code_row(
         for cell in range(count):
             if row.role[cell] == CODED:
                 levels[cell] = row.value[cell]
-
-
-@subroutine
-def _mark_row(row: Row, roles: np.ndarray, level: Level, row_number: int, first: int) -> None:
-    count = len(roles)
-    for cell in range(count):
-        row.role[cell] = roles[cell]
-    store(row.role, count, OUTSIDE)
-    for cell in range(0, count, LANES):
-        store(row.border, cell, row_number == 0 or row_number == level.rows - 1)
-    if first == 0:
-        row.border[0] = 1
-    if first + 2 * count - 1 == level.columns:
-        row.border[count - 1] = 1
 
 
 @kernel

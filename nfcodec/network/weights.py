@@ -50,15 +50,15 @@ def round_to_int8(
     wanted = np.maximum(np.abs(matrix).max(axis=1) / INT8_LIMIT, coarseness * np.sqrt(np.mean(matrix**2, axis=1)))
     scales = np.searchsorted(SCALES[:-1], wanted)
     steps, rounded = SCALES[scales], matrix.astype(np.float64)
-    carry = np.eye(matrix.shape[1])
+
+    def nearest(values: np.ndarray) -> np.ndarray:
+        return np.rint(values / steps).clip(-INT8_LIMIT, INT8_LIMIT) * steps
+
     if covariance is not None:
-        damped = covariance + carry * (np.trace(covariance) / len(carry) * 1e-4 + 1e-12)
-        carry = np.linalg.cholesky(np.linalg.inv(damped)).T
-    for column, shares in enumerate(carry):
-        chosen = np.rint(rounded[:, column] / steps).clip(-INT8_LIMIT, INT8_LIMIT) * steps
-        rounded -= np.outer(rounded[:, column] - chosen, shares / shares[column])
-        rounded[:, column] = chosen
-    return rounded.astype(np.float32), scales
+        damped = covariance + np.eye(len(covariance)) * (np.trace(covariance) / len(covariance) * 1e-4 + 1e-12)
+        for column, shares in enumerate(np.linalg.cholesky(np.linalg.inv(damped)).T):
+            rounded -= np.outer(rounded[:, column] - nearest(rounded[:, column]), shares / shares[column])
+    return nearest(rounded.T).T.astype(np.float32, order="C"), scales
 
 
 def round_network(network: Network, weights: WeightFormat, coarseness: float = 0.0) -> StoredNetwork:

@@ -22,7 +22,7 @@ from nfcodec.parallel import Borrowed
 
 ERRORS = (RasterioError, CPLE_BaseError, ValueError, SystemError)  # The last is rasterio's for a silent failure.
 # GDAL's default is a twentieth of the machine's memory, which streaming would fill to no purpose.
-CACHE_BYTES = 160 * 2**20
+CACHE_BYTES = 100 * 2**20
 _cache_limit = Borrowed(lambda: get_gdal_config("GDAL_CACHEMAX"), lambda size: set_gdal_config("GDAL_CACHEMAX", size))
 # A raster need not be georeferenced. warnings.catch_warnings would not be safe across threads.
 _quiet = Borrowed(lambda: 0, lambda wanted: _set_quiet(wanted))

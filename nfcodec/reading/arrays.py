@@ -1,5 +1,6 @@
 """`decode`: a whole .nfz as an array, with no need for rasterio."""
 
+import math
 import numbers
 from collections.abc import Sequence
 from contextlib import closing
@@ -15,7 +16,7 @@ from nfcodec.reading.render import check_grid, parse_resampling, render
 from nfcodec.reading.sampler import Axis
 from nfcodec.reading.tiles import Tiles
 
-CACHE_BYTES = 2**28
+CACHE_BYTES = 2**27
 
 
 def parse_shape(shape: int | Sequence[int], lengths: Sequence[int], bands: int) -> tuple[int, int]:
@@ -46,8 +47,9 @@ def decode(
             rows, columns = parse_shape(shape, (1,) if raster.dimensions == 1 else (2, 3), count)
             check_grid(raster, rows, columns)
         threads = thread_count(threads)
-        # The native grid needs a chunk only until its bands are copied.
-        tiles = Tiles(ChunkDecoder(container), CACHE_BYTES if shape is not None else threads * 2**22 * min(count, 8))
+        # The native grid needs a tile only until its bands are copied.
+        tile_bytes = math.prod(container.tiling.shape) * np.dtype(raster.dtype).itemsize * min(raster.planes, 8)
+        tiles = Tiles(ChunkDecoder(container), CACHE_BYTES if shape is not None else (2 * threads - 1) * tile_bytes)
         axes = Axis(0, raster.height / rows, rows), Axis(0, raster.width / columns, columns)
         masked = any(band.mask is not None for band in raster.bands)
         values, valid = render(

@@ -68,7 +68,7 @@ class ChunkDecoder:
             elif method != ZONED:
                 raise FormatError(f"it uses method {method}, which is unknown here")
             elif not (zones := Zones.unpack(cursor, dtype, box.shape)).any_coded or outline:
-                cells = zones.spread(zones.lows)
+                cells = zones.confine(np.zeros(box.shape, dtype))
             elif isinstance(model, Multiscale) and network is not None:
                 seam_step = self._header.groups[group].seam_step
                 cells = decode_plane(cursor, zones, model, walker, self._programs[network], edges, seam_step)

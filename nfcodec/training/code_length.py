@@ -16,7 +16,7 @@ BATCH = 4096
 ROUNDS = (0.0, 0.1, 0.25, 0.45, 0.7)
 
 
-def _loss(fields: torch.Tensor, lossless: bool, dead_zone: float, outputs: torch.Tensor) -> torch.Tensor:
+def _loss(lossless: bool, dead_zone: float, fields: torch.Tensor, outputs: torch.Tensor) -> torch.Tensor:
     chosen = outputs.view(3, HEADS, -1).gather(1, fields[SAMPLE_HEAD].long().expand(3, 1, -1))
     error, spread, tail = distribution(torch, fields, *chosen.squeeze(1).unbind())
     reach = reach_for(spread.detach())
@@ -33,9 +33,9 @@ def _batches(
     samples: np.ndarray, loss: Callable[..., torch.Tensor], rng: np.random.Generator, device: torch.device
 ) -> Iterator[Batch]:
     size = min(BATCH, len(samples))
-    order = rng.permutation(len(samples))[: len(samples) // size * size]
-    batches = torch.from_numpy(samples.take(order, axis=0)).to(device).view(-1, size, samples.shape[1])
-    fields = batches[:, :, -SAMPLE_FIELDS:].transpose(1, 2).contiguous()
+    whole = len(samples) // size * size
+    batches = torch.from_numpy(samples[:whole]).to(device).view(-1, size, samples.shape[1])
+    fields = batches[:, :, -SAMPLE_FIELDS:].transpose(1, 2).clone(memory_format=torch.contiguous_format)
     fields[:, SAMPLE_WEIGHT] /= fields[:, SAMPLE_WEIGHT].mean() * size
     while True:
         for number in rng.permutation(len(batches)):
@@ -50,11 +50,15 @@ def lessons(
     rng: np.random.Generator,
 ) -> Iterator[Batch]:
     """Endless batches of what `gather` finds with the trainer's latest network."""
-    loss = lambda fields, outputs: _loss(fields, lossless, dead_zone, outputs)  # noqa: E731
-    samples = gather(trainer.current())
+    loss = partial(_loss, lossless, dead_zone)
+    kept: list[np.ndarray] = []
     for end in (*ROUNDS[1:], np.inf):
+        samples = np.concatenate([gather(trainer.current()), *kept])
+        kept.clear()
+        samples = samples.take(rng.permutation(len(samples)), axis=0)
         batches = _batches(samples, loss, rng, trainer.device)
         while trainer.progress < end:
             yield next(batches)
         # Old samples stay in the mix: on its own output alone, a network can learn to amplify its errors.
-        samples = np.concatenate([gather(trainer.current()), samples[rng.random(len(samples)) < 0.5]])
+        kept.append(samples[: len(samples) // 2].copy())
+        del samples, batches
