@@ -18,16 +18,16 @@ from nfcodec.encoding.records import Style
 from nfcodec.encoding.starting import SHAPES, WEIGHTS_FILE, key_of, untrained
 from nfcodec.encoding.study import Study
 from nfcodec.encoding.styles import styles_for
+from nfcodec.multiscale.buffers import SAMPLE_FIELDS
 from nfcodec.multiscale.features import MOST_GUIDES
 from nfcodec.multiscale.runner import compile_heads, input_count
-from nfcodec.multiscale.walk import SAMPLE_FIELDS
 from nfcodec.network.description import Network
 from nfcodec.rasters.dataset_source import open_source
 from nfcodec.training.code_length import lessons
 from nfcodec.training.loop import Schedule, Trainer
 
 STEPS = 4000
-SAMPLES_PER_CASE = 24_000
+SAMPLES_PER_CASE = 40_000
 CASES_PER_STEP = 3
 # Steps in units of a raster's typical second difference, and about how many bits a cell they give.
 RATES = ((0.15, 3.5), (0.6, 1.8), (2.0, 0.8), (6.0, 0.3))

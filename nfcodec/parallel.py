@@ -59,8 +59,8 @@ def reported(results: Iterable[Result], stage: str, total: int, progress: Progre
 class Borrowed:
     """Another library's global setting, changed for a while and put back, also when threads overlap."""
 
-    def __init__(self, read: Callable[[], int], write: Callable[[int], None]) -> None:
-        self._read, self._write = read, write
+    def __init__(self, read: Callable[[], int], write: Callable[[int], None], per_thread: bool = False) -> None:
+        self._read, self._write, self._per_thread = read, write, per_thread
         self._lock = threading.Lock()
         self._users = self._original = 0
 
@@ -77,5 +77,5 @@ class Borrowed:
         finally:
             with self._lock:
                 self._users -= 1
-                if not self._users:
+                if self._per_thread or not self._users:
                     self._write(self._original)

@@ -335,3 +335,26 @@ def test_irregular_coordinates_are_refused(tmp_path):
         file.createVariable("z", "f4", ("lat", "lon"))[:] = 1
     with pytest.raises(nfcodec.NfzError, match="irregular coordinates"):
         nfcodec.compress(source)
+
+
+def test_a_lossy_format_may_change_values_but_not_validity(tmp_path):
+    cells = picture().clip(100, None) - 100
+    assert nfcodec.decompress(nfcodec.compress(write(tmp_path / "a.tif", cells), effort=0).path, tmp_path / "a.jpg")
+    with pytest.raises(nfcodec.NfzError, match="mask of valid cells"):
+        nfcodec.decompress(
+            nfcodec.compress(write(tmp_path / "b.tif", cells, nodata=0), effort=0).path, tmp_path / "b.jpg"
+        )
+
+
+def test_bands_that_share_a_mask_keep_their_own_holes_on_another_grid(tmp_path):
+    cells = np.array([holed(np.nan, "float32"), DEM])
+    source = write(tmp_path / "source.tif", cells, edit=lambda dataset: dataset.write_mask(DEM < 600))
+    output = nfcodec.decompress(nfcodec.compress(source, effort=0).path, grid=80).output["path"]
+    assert np.array_equal(read(output, masked=True).mask, (np.isnan(cells) | (DEM >= 600)).repeat(2, 1).repeat(2, 2))
+
+
+def test_sample_gives_the_value_under_a_mask(tmp_path):
+    source = write(tmp_path / "rgba.tif", CASES["rgba"][0], **CASES["rgba"][1])
+    with rasterio.open(source) as dataset, nfcodec.open(nfcodec.compress(source, effort=0).path) as reader:
+        points = [dataset.xy(*np.argwhere(dataset.read(4) == 0)[0]), (0, 0)]
+        assert np.array_equal(list(reader.sample(points)), list(dataset.sample(points)))

@@ -33,6 +33,7 @@ def decoded_tiles(monkeypatch):
         {"window": ((10, 20), (1090, 1200))},
         {"window": Window(-5, -7, 30, 30)},
         {"window": Window(2000, 0, 30, 30)},
+        {"window": Window(1089.5, 0, 20, 10), "masked": True},
         {"window": Window(10.2, 20.2, 30.1, 8.1)},
         {"window": Window(-5, 690, 30, 30), "boundless": True},
         {"window": Window(-5, 690, 30, 30), "boundless": True, "masked": True},
@@ -111,6 +112,8 @@ def test_a_file_object_is_left_open(tiled):
     [
         lambda reader: reader.read(2),
         lambda reader: reader.read(0),
+        lambda reader: reader.interpolate(1, 2, indexes=[]),
+        lambda reader: list(reader.sample([1, 2])),
         lambda reader: reader.read(out_shape=(0, 5)),
         lambda reader: reader.read(out_shape=(10**6, 10**6)),
         lambda reader: reader.read(window="abc"),

@@ -116,3 +116,9 @@ def test_the_report_accounts_for_every_byte():
     float32, float16, int8 = report.rounding
     assert float32["weight_bytes"] > float16["weight_bytes"] > int8["weight_bytes"]
     assert float32["extra_bytes"] == 0 and abs(float16["extra_bytes"]) < abs(int8["extra_bytes"])
+
+
+def test_bands_that_are_not_sampled_are_modelled_whatever_their_neighbours_are():
+    cells = np.array([terrain((40, 50), seed=seed) for seed in range(40)])
+    cells[:4] = 0
+    assert (nfcodec.decode(nfcodec.encode(cells, max_error=5, effort=0)) != cells).any(axis=(1, 2))[4:].all()

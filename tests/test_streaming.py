@@ -11,7 +11,7 @@ from nfcodec.rasters.dataset_source import DatasetSource
 @pytest.fixture
 def small_limits(monkeypatch):
     """Makes a raster of a few tiles count as large. Gives the number of values in each read."""
-    monkeypatch.setattr("nfcodec.encoding.draft.SPAN_BYTES", 2**20)
+    monkeypatch.setattr("nfcodec.rasters.streaming.SPAN_BYTES", 2**20)
     monkeypatch.setattr("nfcodec.export.writing.STRIP_BYTES", 2**20)
     monkeypatch.setattr("nfcodec.encoding.multiscale_file.SAMPLE_CELLS", (0, 200_000))
     sizes, read_bands = [], DatasetSource.read_bands
@@ -43,15 +43,16 @@ def test_a_striped_mosaic_streams_both_ways(tmp_path, small_limits):
 
 
 def test_many_bands_are_read_a_group_at_a_time(tmp_path, small_limits):
-    cells = np.array([terrain((300, 600), "int16", seed) for seed in range(9)])
+    cells = np.array([terrain((300, 600), "int16", seed) for seed in range(13)])
     report = nfcodec.compress(write(tmp_path / "bands.tif", cells), steps=5)
     assert max(small_limits) < cells.size / 2
     assert np.array_equal(read(nfcodec.decompress(report.path).output["path"]), cells)
 
 
+@pytest.mark.parametrize("fill", [np.nan, 0])
 @pytest.mark.parametrize("options", [{"max_error": 1}, {"rmse": 0.1}, {"size": 4000}])
-def test_data_that_the_sample_misses_is_still_modelled(small_limits, options):
-    cells = np.full((1500, 1500), np.nan, "float32")
+def test_data_that_the_sample_misses_is_still_modelled(small_limits, options, fill):
+    cells = np.full((1500, 1500), fill, "float32")
     cells[:90, :90] = terrain((90, 90), relief=20)
     report = nfcodec.info(nfcodec.encode(cells, **options))
     assert report.weights_bytes and report.bytes < 9000 and not report.lossless

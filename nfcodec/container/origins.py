@@ -16,6 +16,11 @@ def is_url(location: object) -> bool:
     return isinstance(location, str) and re.match(r"[A-Za-z][\w+.-]+://", location) is not None
 
 
+def is_nfz_name(location: object) -> bool:
+    name = os.fspath(location) if isinstance(location, str | os.PathLike) else ""
+    return str(name.partition("?")[0] if is_url(name) else name).lower().endswith(".nfz")
+
+
 class Origin:
     """Safe across threads."""
 
@@ -42,9 +47,13 @@ class _FileOrigin(Origin):
             self._size = file.seek(0, os.SEEK_END)
 
     def read(self, offset: int, count: int) -> bytes:
+        count = max(min(count, self._size - offset), 0)
         with self._lock, explained(f"cannot read {self.name}", ValueError):
+            # Forked processes share a file's position, but pread does not use it.
+            if isinstance(self.location, Path) and hasattr(os, "pread"):
+                return os.pread(self._file.fileno(), count, offset)
             self._file.seek(offset)
-            return self._file.read(max(min(count, self._size - offset), 0))
+            return self._file.read(count)
 
     def size(self) -> int:
         return self._size

@@ -6,11 +6,11 @@ prediction made from them. Like a wavelet's update step, this takes it out.
 
 import numpy as np
 
+from nfcodec.cells.piece import Piece
 from nfcodec.compiled.jit import kernel
 from nfcodec.container.tiling import Edges
 from nfcodec.multiscale.features import CLOSE, NEARBY, STEPS
 from nfcodec.multiscale.seams import shared_lines
-from nfcodec.rasters.source import Piece
 
 LEVELS = 6
 BLUR = np.array([1, 4, 6, 4, 1]) / 16

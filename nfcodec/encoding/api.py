@@ -11,7 +11,7 @@ from nfcodec.container.report import Report, info
 from nfcodec.encoding.draft import Context, Draft
 from nfcodec.encoding.multiscale_file import encode_multiscale
 from nfcodec.encoding.settings import Options, Settings, check_options
-from nfcodec.errors import NfzError, OptionError
+from nfcodec.errors import NfzError, OptionError, explained
 from nfcodec.parallel import Progress, no_progress
 from nfcodec.rasters.dataset_source import open_source
 from nfcodec.rasters.source import ArraySource, Source
@@ -62,5 +62,6 @@ def encode(array: ArrayLike, *, progress: Progress = no_progress, **options: Unp
 
 def encode_source(source: Source, settings: Settings, progress: Progress = no_progress) -> bytes:
     file = io.BytesIO()
-    _draft(Context(source, settings, progress)).write(file)
+    with explained("cannot use the temporary folder"):
+        _draft(Context(source, settings, progress)).write(file)
     return file.getvalue()

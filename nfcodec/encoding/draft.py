@@ -6,14 +6,14 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import numpy as np
 from msgspec.structs import replace
 
 from nfcodec.container.file import Container, pack_front, seal_chunk
 from nfcodec.container.header import Architecture, Header, brief
-from nfcodec.container.tiling import Box, Tiling
+from nfcodec.container.tiling import Tiling
 from nfcodec.encoding.flats import HALO
 from nfcodec.encoding.records import Record
 from nfcodec.encoding.settings import Settings
@@ -22,18 +22,11 @@ from nfcodec.errors import NfzError
 from nfcodec.network.weights import StoredNetwork, pack_network
 from nfcodec.parallel import Progress, ordered_map, reported
 from nfcodec.rasters.metadata import area_weights
-from nfcodec.rasters.source import Piece, Source
+from nfcodec.rasters.source import Source
+from nfcodec.rasters.streaming import Job, read_tiles
 from nfcodec.reading.chunks import ChunkDecoder
 
-SPAN_BYTES = 2**26  # Of one read from the source. Wide reads suit files that are stored in strips.
 SPOOL_BYTES = 2**25
-
-
-class Job(NamedTuple):
-    tile: int
-    group: int
-    pieces: list[Piece]  # Of the tile and its halo.
-    around: Box
 
 
 @dataclass
@@ -62,22 +55,7 @@ class Plan:
 
 def read_jobs(source: Source, tiling: Tiling) -> Iterator[Job]:
     """In the order of the chunks."""
-    raster, (rows, columns) = source.raster, tiling.shape
-    plane_bytes = min(rows, raster.height) * min(columns, raster.width) * raster.plane_type(0).itemsize
-    tiles_per_span = max(SPAN_BYTES // (plane_bytes * raster.planes), 1)
-    groups = len(tiling.planes_of)
-    groups_per_read = groups if tiles_per_span > 1 else max(SPAN_BYTES // (plane_bytes * 4), 1)
-    for span in tiling.whole.blocks(rows, columns * tiles_per_span):
-        outer = span.grown(HALO, HALO).clipped(tiling.whole)
-        for first in range(0, groups, groups_per_read):
-            batch = range(first, min(first + groups_per_read, groups))
-            planes = range(tiling.planes_of[first].start, tiling.planes_of[batch[-1]].stop)
-            pieces = dict(zip(planes, source.read(planes, outer), strict=True))
-            for box in span.blocks(rows, columns):
-                around = box.grown(HALO, HALO).clipped(tiling.whole)
-                for group in batch:
-                    cropped = [pieces[plane].crop(around.within(outer)) for plane in tiling.planes_of[group]]
-                    yield Job(tiling.tile_at(box.top, box.left), group, cropped, around)
+    return read_tiles(source.raster, tiling, tiling.planes_of, source.read, HALO)
 
 
 def _fingerprint(planes: list[np.ndarray]) -> list[int]:

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from nfcodec.cells.piece import Piece
 from nfcodec.cells.zones import extremes
 from nfcodec.container.header import Field, Header
 from nfcodec.container.tiling import Box, Tiling
 from nfcodec.encoding.draft import Context, read_jobs
 from nfcodec.encoding.survey import survey
 from nfcodec.errors import OptionError
-from nfcodec.rasters.source import Piece
 from nfcodec.reading.kernels import interpolate_points
 from nfcodec.reading.sampler import REACH, continue_slopes
 

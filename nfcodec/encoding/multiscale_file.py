@@ -1,6 +1,7 @@
 """Plans and encodes a multiscale file: study a sample, choose a style, tune the networks, meet the target."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 from nfcodec.container.header import Group, Header, Notes, Plane, brief
 from nfcodec.container.tiling import Tiling
@@ -11,7 +12,7 @@ from nfcodec.encoding.records import Prepared, Record, Style, Traits, exact_reco
 from nfcodec.encoding.rehearsal import Programs, guides_at
 from nfcodec.encoding.search import land
 from nfcodec.encoding.starting import SHAPES, starting_network
-from nfcodec.encoding.study import Estimate, Study
+from nfcodec.encoding.study import MOST_EXTENT, Estimate, Study
 from nfcodec.encoding.styles import styles_for
 from nfcodec.encoding.tuning import Networks, programs_of, rounding_costs, shapes_for, starting_networks, tune
 from nfcodec.errors import too_small
@@ -20,7 +21,7 @@ from nfcodec.network.weights import pack_network
 
 # For each effort.
 SAMPLE_CELLS = (0, 2_400_000, 4_000_000, 6_000_000)
-STEPS = (0, 1000, 3000, 10000)
+STEPS = (0, 1200, 3000, 10000)
 CANDIDATES = (1, 1, 2, 4)  # Of styles, and of shapes.
 # Below either, the corrections teach too little, and training only roughens the surface.
 LEAST_TRAINED_BYTES, LEAST_TRAINED_BITS = 1000, 0.03
@@ -36,7 +37,8 @@ class _Planner:
         self._context, settings, self._raster = context, context.settings, context.source.raster
         self._dtype = self._raster.plane_type(0)
         self._study = Study(context.source, SAMPLE_CELLS[settings.effort], settings.threads)
-        self._guides = {guides_at(position) for group in self._study.groups for position in range(len(group))}
+        modelled = [group for group in plane_groups(self._raster) if not self._raster.is_exact(group.start)]
+        self._guides = {guides_at(position) for group in modelled for position in range(len(group))}
         self._custom = any(
             flag is not None for flag in (settings.steps, settings.width, settings.layers, settings.activation)
         )
@@ -47,11 +49,15 @@ class _Planner:
         self._bound = 0.0 if exact or self._target is None else None
         if settings.max_error and not exact:
             self._bound = settings.max_error * self._part_share
-        widest = Fidelity(self._bound).nominal_step(self._dtype) or self._study.finest_step
-        self._step_limits = (
-            self._study.finest_step / 2,
-            max(min(256 * self._study.extent, widest), self._study.finest_step),
-        )
+
+    def _step_limits(self) -> tuple[float, float]:
+        """From one that is lossless to one that leaves no corrections."""
+        finest = self._study.finest_step
+        widest = Fidelity(self._bound).nominal_step(self._dtype)
+        return finest / 2, max(min(256 * self._study.extent, widest), finest)
+
+    def _first_guess(self) -> float:
+        return 3.5 * (self._context.settings.rmse or self._study.extent / 2000)
 
     def _estimated_measure(self, estimate: Estimate) -> float:
         return estimate.rmse / self._part_share if self._context.byte_budget is None else estimate.size + FRONT_BYTES
@@ -66,14 +72,14 @@ class _Planner:
 
         target = self._target if self._context.byte_budget is None else max(self._target, 1.3 * FRONT_BYTES)
         slope = 1.0 if self._context.byte_budget is None else -0.6
-        return land(attempt, target, style.fidelity.step, self._step_limits, slope, tries=3, window=0.06)[1]
+        return land(attempt, target, style.fidelity.step, self._step_limits(), slope, tries=3, window=0.06)[1]
 
     def _first_styles(self) -> tuple[list[Style], Estimate]:
         context, study = self._context, self._study
         plain = Style(Fidelity(self._bound), context.settings.sea_level)
         programs = {guides: compile_heads(starting_network(SHAPES[2], guides)) for guides in self._guides}
         if self._target is not None:
-            plain = self._aim(_with_step(plain, 3.5 * (context.settings.rmse or study.extent / 2000)), programs)
+            plain = self._aim(_with_step(plain, self._first_guess()), programs)
         fits = context.byte_budget is None or (plain.fidelity.step or 0) <= study.finest_step
         estimate = study.choose_methods(plain, programs, may_skip_model=fits and not self._custom)
         styles = styles_for(plain, estimate.bits, study.finest_step, plain.fidelity.nominal_step(self._dtype))
@@ -165,8 +171,9 @@ class _Planner:
         context, budget = self._context, self._context.byte_budget
         assert self._target is not None and style.fidelity.step
 
+        @lru_cache(maxsize=1)
         def attempt(step: float) -> tuple[float, Draft]:
-            finest = step <= self._step_limits[0]
+            finest = step <= self._step_limits()[0]
             draft = Draft(
                 context, self._plan(Style(Fidelity(0.0)) if finest else _with_step(style, step), networks, notes)
             )
@@ -174,7 +181,13 @@ class _Planner:
 
         # The slopes that elevation models typically show at this rate.
         slope = min(0.7 + 0.15 * bits, 1.0) if budget is None else -1 / (0.75 + 0.62 * bits)
-        return land(attempt, self._target, style.fidelity.step, self._step_limits, slope, tries=12)[1]
+        step = style.fidelity.step
+        errors = attempt(step)[1].errors
+        if errors.high - errors.low > self._study.extent:
+            missed = self._study.extent <= self._study.finest_step  # The sample was constant.
+            self._study.extent = min(errors.high - errors.low, MOST_EXTENT)
+            step = self._first_guess() if missed else step
+        return land(attempt, self._target, step, self._step_limits(), slope, tries=12)[1]
 
 
 def encode_multiscale(context: Context) -> Draft:

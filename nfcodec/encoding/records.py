@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nfcodec.cells.patches import pack_patches
+from nfcodec.cells.piece import Piece
 from nfcodec.cells.zones import CODED, HOLE, Zones
 from nfcodec.container.frames import pack_values
 from nfcodec.container.header import Multiscale
@@ -17,13 +18,12 @@ from nfcodec.encoding.quantizer import Fidelity, choose_scaling, limit_for
 from nfcodec.encoding.tally import misses
 from nfcodec.encoding.zoning import class_zones, multiscale_zones
 from nfcodec.entropy.rans import write_stream
+from nfcodec.multiscale.buffers import Tile
 from nfcodec.multiscale.runner import Walker
 from nfcodec.multiscale.scaling import FloatBits
 from nfcodec.multiscale.seams import encode_seams
 from nfcodec.multiscale.tile import prepare_tile, uses_seams
-from nfcodec.multiscale.walk import Tile
 from nfcodec.network.forward import Program
-from nfcodec.rasters.source import Piece
 from nfcodec.reading.chunks import RAW, ZONED
 
 

@@ -27,12 +27,11 @@ def land(
 
     Returns the largest measure found that is at most `target`, or else the smallest, with its outcome.
     """
-    aim, (lowest, highest) = target * (1 - window / 2), map(math.log, limits)
-    log_step, best, last = math.log(step), None, None
+    aim, best, last = target * (1 - window / 2), None, None
     bracket: dict[bool, Trial] = {}
     for number in range(4 * tries):
-        log_step = min(max(log_step, lowest), highest)
-        measure, outcome = attempt(math.exp(log_step) if lowest < log_step < highest else limits[log_step >= highest])
+        step = min(max(step, limits[0]), limits[1])
+        log_step, (measure, outcome) = math.log(step), attempt(step)
         if best is None or (measure > target, abs(measure - target)) < (best[0] > target, abs(best[0] - target)):
             best = measure, outcome
         if target * (1 - window) <= measure <= target or (number >= tries and best[0] <= target):
@@ -42,7 +41,7 @@ def land(
             observed = (trial.excess - last.excess) / (trial.log_step - last.log_step)
             slope = observed if observed / slope > 0.25 else slope / 4
         last, jump = trial, min(max(-trial.excess / slope, -LONGEST_JUMP), LONGEST_JUMP)
-        if log_step == (highest if jump > 0 else lowest):
+        if step == limits[jump > 0]:
             break
         log_step += jump
         if len(bracket) == 2:
@@ -52,5 +51,6 @@ def land(
                 del bracket[measure <= target]
             elif not low < log_step < high:
                 log_step = (low + high) / 2
+        step = math.exp(log_step)
     assert best is not None
     return best

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from nfcodec.container.header import Activation
+from nfcodec.multiscale.buffers import HEADS
 from nfcodec.multiscale.runner import OUTPUTS, input_count
-from nfcodec.multiscale.walk import HEADS
 from nfcodec.network.description import Network
 
 WEIGHTS_FILE = Path(__file__).with_name("starting_weights.npz")
 # Hidden layers, from the smallest network to the largest.
-SHAPES: tuple[tuple[int, ...], ...] = ((), (8,), (16, 16), (32, 32))
+SHAPES: tuple[tuple[int, ...], ...] = ((), (8,), (12, 12), (32, 32))
 
 
 def key_of(hidden: tuple[int, ...], guided: bool) -> str:
@@ -42,7 +42,7 @@ def starting_network(hidden: tuple[int, ...], guides: int, activation: Activatio
         network = _shipped(WEIGHTS_FILE, hidden, guides > 0)
         matrices = (network.matrices[0][:, :inputs], *network.matrices[1:])
         return Network(activation, matrices, network.biases, network.skip[:, :inputs])
-    linear, network = (starting_network((), guides), untrained(hidden, activation, guides, np.random.default_rng(seed)))
+    linear, network = starting_network((), guides), untrained(hidden, activation, guides, np.random.default_rng(seed))
     network.biases[-1][:HEADS] = linear.biases[0][:HEADS]
     network.skip[:] = linear.skip + linear.matrices[0][:HEADS]
     return network

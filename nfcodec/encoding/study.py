@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nfcodec.cells.piece import Piece
 from nfcodec.cells.zones import extremes
 from nfcodec.encoding.lattice import float_lattice, typical_last_place
 from nfcodec.encoding.layout import plane_groups
@@ -12,13 +13,14 @@ from nfcodec.encoding.records import Style, Traits, exact_record, raw_record
 from nfcodec.encoding.rehearsal import Programs, Rehearsal
 from nfcodec.encoding.survey import Sample, survey
 from nfcodec.encoding.tally import Tally
-from nfcodec.rasters.source import Piece, Source
+from nfcodec.rasters.source import Source
 
 MOST_GROUPS = 6  # More are taken to be like the nearest sampled one.
 PROBE_SIDE = 128
 MOST_PROBE_CELLS = 8 * PROBE_SIDE**2
 SMALLEST_NETWORK_BYTES = 500
 RECORD_BYTES = 30
+MOST_EXTENT = 1e34  # Steps are float32.
 
 
 class Estimate(NamedTuple):
@@ -50,7 +52,7 @@ def _widespread(pieces: list[Piece]) -> np.ndarray:
 
 class Study:
     def __init__(self, source: Source, cells: int, threads: int) -> None:
-        """`cells` bounds the sample, over all planes. With 0, it is a sixteenth of the raster at most."""
+        """`cells` bounds the sample, over all planes. 0 asks for a quick look, with no training to follow."""
         raster, self._threads = source.raster, threads
         modelled = [group for group in plane_groups(raster) if not raster.is_exact(group.start)]
         picks = np.unique(np.linspace(0, len(modelled) - 1, min(len(modelled), MOST_GROUPS)).round().astype(int))
@@ -74,13 +76,15 @@ class Study:
         low, high = map(float, extremes(values)) if len(values) else (0.0, 1.0)
         finest = max(typical_last_place(values), 1e-30) if floats and len(values) else 1.0
         self.finest_step = min(self.finest_step, float(lattice or finest), 1e30)
-        self.extent = min(max(self.extent, high - low, self.finest_step), 1e34)
+        self.extent = min(max(self.extent, high - low, self.finest_step), MOST_EXTENT)
         return Traits(lattice, _widespread([window.pieces[position] for window in sample.windows]))
 
     def traits_of(self, plane: int, position: int) -> Traits | None:
         """For a plane at this position in its group."""
         nearest = min(range(len(self.groups)), key=lambda at: abs(self.groups[at].start + position - plane))
-        return self.traits[nearest][min(position, len(self.traits[nearest]) - 1)]
+        traits = self.traits[nearest][min(position, len(self.traits[nearest]) - 1)]
+        # A plane that was not sampled gets the model, and each of its tiles is checked against Zstandard.
+        return traits if traits or plane in self.groups[nearest] else Traits(None, np.zeros(0), repetitive=True)
 
     def rehearse(self, style: Style, whole_sample: bool = False) -> list[Rehearsal]:
         samples = self.samples if whole_sample else self.probes

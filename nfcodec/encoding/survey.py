@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nfcodec.cells.piece import Piece
 from nfcodec.cells.zones import bits_of
 from nfcodec.container.tiling import Box
 from nfcodec.encoding.layout import tile_shape
-from nfcodec.rasters.source import Piece, Source
+from nfcodec.rasters.source import Source
 
 WINDOWS_PER_ROW = 4  # They share strips, which a striped file then decodes once.
 MOST_ATTEMPTS = 4

@@ -10,17 +10,17 @@ from nfcodec.encoding.draft import Context
 from nfcodec.encoding.rehearsal import Programs, Rehearsal
 from nfcodec.encoding.settings import CHOICES
 from nfcodec.encoding.starting import SHAPES, starting_network
+from nfcodec.multiscale.buffers import HEADS, SAMPLE_FIELDS, SAMPLE_HEAD, SAMPLE_WEIGHT
 from nfcodec.multiscale.cost import distribution, nats, reach_for
 from nfcodec.multiscale.runner import compile_heads
-from nfcodec.multiscale.walk import HEADS, SAMPLE_FIELDS, SAMPLE_HEAD, SAMPLE_WEIGHT
 from nfcodec.network.description import Network
 from nfcodec.network.forward import compile_networks, evaluate
 from nfcodec.network.weights import StoredNetwork, pack_network, round_network
 
 # From how many bytes of corrections each of SHAPES pays for its weights.
-SHAPE_BYTES = (0, 3_000, 22_000, 400_000)
+SHAPE_BYTES = (0, 3_000, 16_000, 200_000)
 LEARNING_RATE = 0.015
-SAMPLES_PER_STEP = 200
+SAMPLES_PER_STEP = 170
 MOST_SAMPLES = 600_000
 ROUNDING_SAMPLES = 4096
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from nfcodec.cells.piece import Piece
 from nfcodec.cells.validity import fits, numeric_cells
 from nfcodec.cells.zones import CODED, GIVEN, HOLE, MOST_ZONES, Zones, bits_of, extremes
 from nfcodec.compiled.jit import kernel
 from nfcodec.encoding.flats import find_flats
-from nfcodec.rasters.source import Piece
 
 MOST_FILLS = 4
 Zone = tuple[int, np.ndarray]

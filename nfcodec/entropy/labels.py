@@ -74,11 +74,7 @@ def _code_mixed(coder: Coder, mixer: Mixer, rank: int, contexts: tuple[int, int,
 @subroutine
 def _code_cell(coder: Coder, mixer: Mixer, labels: np.ndarray, at: int, stride: int, count: int) -> int:
     label, rank = labels[at], int64(0)
-    west, north, north_east = (
-        int64(labels[at - 1]),
-        int64(labels[at - stride]),
-        int64(labels[at - stride + 1]),
-    )
+    west, north, north_east = int64(labels[at - 1]), int64(labels[at - stride]), int64(labels[at - stride + 1])
     for position in range(CANDIDATES):
         candidate = int64(labels[at + NEIGHBOURS[position, 0] * stride + NEIGHBOURS[position, 1]])
         pattern = 0

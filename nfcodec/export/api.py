@@ -1,7 +1,7 @@
 """`decompress`: a .nfz to a raster file, on any grid."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace as replace_field
 from pathlib import Path
@@ -12,14 +12,14 @@ from msgspec.structs import replace
 from numpy.typing import DTypeLike
 
 from nfcodec.container.header import Header, Raster
-from nfcodec.container.origins import Location
+from nfcodec.container.origins import Location, is_nfz_name
 from nfcodec.container.report import Report, report_of
 from nfcodec.container.tiling import Box
 from nfcodec.errors import OptionError, explained
 from nfcodec.export.geotiff import plan_validity, storable
 from nfcodec.export.grids import Grid, GridSize, axes_of, choose_grid
 from nfcodec.export.warp import warper
-from nfcodec.export.writing import Output, choose_driver
+from nfcodec.export.writing import CellSource, Output, choose_driver
 from nfcodec.parallel import Progress, no_progress
 from nfcodec.rasters.dataset_source import local_files
 from nfcodec.rasters.gdal import ERRORS, open_dataset, streaming
@@ -89,20 +89,18 @@ def _overhangs(raster: Raster, axes: tuple[Axis, Axis]) -> bool:
 
 def _opened(like: Any) -> AbstractContextManager[Any]:
     if isinstance(like, str | os.PathLike):
-        return Reader(like) if os.fspath(like).lower().endswith(".nfz") else open_dataset(like)
+        return Reader(like) if is_nfz_name(like) else open_dataset(like)
     if like is not None and not hasattr(like, "transform"):
         raise OptionError(f"like must be a path or an open raster, not {type(like).__name__}")
     return nullcontext(like)
 
 
 @contextmanager
-def _sampler(
-    reader: Reader, axes: tuple[Axis, Axis], resampling: str | None, dtype: np.dtype
-) -> Iterator[Callable[[Box], Rendered]]:
+def _sampler(reader: Reader, axes: tuple[Axis, Axis], resampling: str | None, dtype: np.dtype) -> Iterator[CellSource]:
     """The counterpart of `warper`, for a grid along the raster's own axes."""
-    method, bands = parse_resampling(resampling), range(reader.count)
+    method = parse_resampling(resampling)
 
-    def cells(box: Box) -> Rendered:
+    def cells(bands: range, box: Box) -> Rendered:
         parts = axes[0].part(slice(box.top, box.bottom)), axes[1].part(slice(box.left, box.right))
         return render(
             reader.tiles,

@@ -25,6 +25,11 @@ class Validity(NamedTuple):
     mask: Literal["none", "alpha", "shared", "per band"]
 
 
+def interleaved(raster: Raster) -> bool:
+    """Whether a block holds all bands, or one."""
+    return len(raster.bands) <= 4
+
+
 def storable(dtype: np.dtype) -> np.dtype:
     return np.dtype({"bool": "uint8", "float16": "float32"}.get(dtype.name, dtype.name))
 
@@ -47,7 +52,9 @@ def plan_validity(header: Header, dtype: np.dtype, computed: bool, overhangs: bo
     if any(mask is not None and mask < raster.data_planes for mask in masks) and dtype == raster.dtype:
         return Validity(nodata, "alpha")
     if masks != {None}:
-        return Validity(nodata, "shared" if len(masks) == 1 else "per band")
+        # Resampling also leaves out NaN and nodata, which differ from band to band.
+        differs = computed and len(raster.bands) > 1 and (declared or raster.plane_type(0).kind == "f")
+        return Validity(nodata, "shared" if len(masks) == 1 and not differs else "per band")
     if nodata is not None or not (overhangs or (holes and (computed or declared))):
         return Validity(nodata, "none")
     if floats and computed and not declared:
@@ -64,7 +71,7 @@ def create(path: Any, raster: Raster, nodata: Nodata, **options: Any) -> Iterato
         "blockysize": BLOCK,
         "compress": "deflate",
         "bigtiff": "if_safer",
-        "interleave": "pixel" if len(colors) <= 4 else "band",
+        "interleave": "pixel" if interleaved(raster) else "band",
         # Left to itself, GDAL takes any three bytes for RGB, and a fourth for alpha.
         "photometric": "rgb" if colors[:3] == ["red", "green", "blue"] else "minisblack",
     } | options

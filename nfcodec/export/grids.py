@@ -43,7 +43,7 @@ def _extent(base: Grid, bounds: Sequence[float] | None) -> tuple[np.ndarray, np.
     """The first and last edge in rows, and in columns."""
     if bounds is None:
         return np.array([0.0, base.height]), np.array([0.0, base.width])
-    if len(bounds) != 4 or not all(isinstance(edge, numbers.Real) and abs(edge) < 1e15 for edge in bounds):
+    if np.shape(bounds) != (4,) or not all(isinstance(edge, numbers.Real) and abs(edge) < 1e15 for edge in bounds):
         raise OptionError(f"--bounds must be four numbers, not {bounds!r}")
     left, bottom, right, top = bounds
     if left >= right or bottom == top or (bottom > top and base.transform.e < 0):
@@ -64,9 +64,10 @@ def _heights(crs: Any) -> str | None:
 
 
 def check_reprojection(reader: Reader, crs: Any) -> None:
+    heights = _heights(source_crs(reader))
     if not (crs.is_geographic or crs.is_projected):
         raise OptionError("the output's CRS must be geographic or projected")
-    if _heights(crs) not in (None, _heights(source_crs(reader))):
+    if _heights(crs) not in (None, heights):
         raise OptionError(f"heights are not converted to {_heights(crs)}; give a CRS with no vertical part")
 
 

@@ -19,7 +19,7 @@ from nfcodec.cells.validity import Nodata
 from nfcodec.container.header import Raster
 from nfcodec.container.tiling import Box
 from nfcodec.errors import NfzError
-from nfcodec.export.geotiff import BLOCK, create
+from nfcodec.export.geotiff import BLOCK, create, interleaved
 from nfcodec.rasters.gdal import streaming
 
 TILE_OFFSETS, TILE_BYTE_COUNTS, LONG8 = 324, 325, 16
@@ -43,8 +43,10 @@ class VirtualTiff(io.RawIOBase):
         self._across = -(-raster.width // BLOCK)
         self._tiles = self._across * -(-raster.height // BLOCK)
         count = len(raster.bands)
-        self._layers: list[list[int] | None] = [[*range(count)]] if count <= 4 else [[band] for band in range(count)]
-        block_bytes = BLOCK**2 * np.dtype(raster.dtype).itemsize * (count if count <= 4 else 1)
+        self._layers: list[list[int] | None] = (
+            [[*range(count)]] if interleaved(raster) else [[band] for band in range(count)]
+        )
+        block_bytes = BLOCK**2 * np.dtype(raster.dtype).itemsize * (count if interleaved(raster) else 1)
         # Every block gets the same room, so that its place is known before it is made.
         self._slot = block_bytes + block_bytes // 1000 + 64
         self._front = bytearray(skeleton(raster, nodata, masked)[""])

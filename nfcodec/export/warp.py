@@ -1,6 +1,6 @@
 """Reprojection, through GDAL's warper."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -16,6 +16,7 @@ from nfcodec.container.tiling import Box
 from nfcodec.errors import OptionError
 from nfcodec.export.grids import Grid, check_reprojection, source_crs
 from nfcodec.export.virtual import VirtualTiff
+from nfcodec.export.writing import CellSource
 from nfcodec.rasters.gdal import parse_crs, transform_points, window_of
 from nfcodec.reading.reader import Reader
 from nfcodec.reading.render import Rendered, box_axes, render, store
@@ -54,7 +55,7 @@ def _method(reader: Reader, grid: Grid, name: str | None) -> Any:
 
 
 @contextmanager
-def warper(reader: Reader, grid: Grid, resampling: str | None, dtype: np.dtype) -> Iterator[Callable[[Box], Rendered]]:
+def warper(reader: Reader, grid: Grid, resampling: str | None, dtype: np.dtype) -> Iterator[CellSource]:
     """Gives the cells of any box of `grid`."""
     check_reprojection(reader, grid.crs)
     tiles, method = reader.tiles, _method(reader, grid, resampling)
@@ -91,20 +92,22 @@ def warper(reader: Reader, grid: Grid, resampling: str | None, dtype: np.dtype) 
         }
         warped = {own: stack.enter_context(WarpedVRT(source, resampling=own, **options)) for own in set(methods)}
 
-        def cells(box: Box) -> Rendered:
+        def cells(bands: range, box: Box) -> Rendered:
             nonlocal overlaps
-            values, valid = (np.empty((reader.count, *box.shape), dtype), np.empty((reader.count, *box.shape), bool))
-            for band, own in enumerate(methods):
+            values, valid = np.empty((len(bands), *box.shape), dtype), np.empty((len(bands), *box.shape), bool)
+            for own in {methods[band] for band in bands}:
+                alike = [band for band in bands if methods[band] == own]
                 try:
-                    found = warped[own].read(band + 1, window=window_of(box))
+                    layers = warped[own].read([band + 1 for band in alike], window=window_of(box))
                 finally:
                     for file in files:
                         if file.error:
                             raise file.error
-                if raster.parts == 1 and not raster.bit_coded and (span := tiles.planes[band].range):
-                    found.clip(*span, out=found)
-                valid[band] = ~np.isnan(found)
-                store(Block(found, valid[band]), values[band], reader.nodatavals[band])
+                for band, found in zip(alike, layers, strict=True):
+                    if raster.parts == 1 and not raster.bit_coded and (span := tiles.planes[band].range):
+                        found.clip(*span, out=found)
+                    valid[at := band - bands.start] = ~np.isnan(found)
+                    store(Block(found, valid[at]), values[at], reader.nodatavals[band])
             overlaps |= bool(valid.any())
             return Rendered(values, valid)
 

@@ -2,7 +2,7 @@
 
 import tempfile
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,11 +15,12 @@ import rasterio.shutil
 from nfcodec.container.header import Band, Raster
 from nfcodec.container.tiling import Box
 from nfcodec.errors import NfzError, OptionError
-from nfcodec.export.geotiff import BLOCK, Validity, create
+from nfcodec.export.geotiff import BLOCK, Validity, create, interleaved
 from nfcodec.parallel import Progress, reported
 from nfcodec.rasters.gdal import ERRORS, refusing_ignored, window_of
 from nfcodec.reading.render import Rendered
 
+CellSource = Callable[[range, Box], Rendered]  # Gives some bands of a box of the output's grid.
 STRIP_BYTES = 2**25
 NOT_OPTIONS = {
     "driver",
@@ -75,38 +76,45 @@ def _fingerprints(values: np.ndarray, valid: np.ndarray) -> tuple[int, int]:
 class Output:
     raster: Raster
     validity: Validity
-    cells: Callable[[Box], Rendered]
+    cells: CellSource
     threads: int
     progress: Progress
 
-    def _strips(self, stage: str) -> Any:
-        raster = self.raster
-        blocks = max(STRIP_BYTES // (BLOCK**2 * len(raster.bands) * np.dtype(raster.dtype).itemsize), 1)
-        across = -(-raster.width // BLOCK)
-        strips = list(
-            Box(0, 0, raster.height, raster.width).blocks(BLOCK * max(blocks // across // 4, 1), BLOCK * blocks)
-        )
+    def _strips(self, stage: str) -> Iterator[tuple[range, Box]]:
+        """Bands and a box of whole blocks that hold about STRIP_BYTES."""
+        raster, (rows, columns) = self.raster, self._block
+        count, blocks = len(raster.bands), STRIP_BYTES // (rows * columns * np.dtype(raster.dtype).itemsize)
+        together = count if interleaved(raster) else min(max(blocks, 1), count)
+        blocks, across = max(blocks // together, 1), -(-raster.width // columns)
+        boxes = Box(0, 0, raster.height, raster.width).blocks(rows * max(blocks // across // 4, 1), columns * blocks)
+        strips = [(range(count)[first : first + together], box) for box in boxes for first in range(0, count, together)]
         return reported(strips, stage, len(strips), self.progress)
+
+    @property
+    def _block(self) -> list[int]:
+        """A thin raster would be mostly padding in square blocks. TIFF wants multiples of 16."""
+        return [min(-(-side // 16) * 16, BLOCK) for side in (self.raster.height, self.raster.width)]
 
     def _write_geotiff(self, path: Path, options: Mapping[str, Any]) -> list[tuple[int, int]]:
         raster, fingerprints = self.raster, []
+        blocks = dict(zip(("blockysize", "blockxsize"), self._block, strict=True))
         with ExitStack() as stack:
-            dataset = stack.enter_context(create(path, raster, self.validity.nodata, **options))
+            dataset = stack.enter_context(create(path, raster, self.validity.nodata, **{**blocks, **options}))
             if self.validity.mask == "per band":
                 # GDAL finds a mask for each band only in a sidecar.
                 flags = {"": {f"INTERNAL_MASK_FLAGS_{index}": "0" for index in dataset.indexes}}
                 layout = Raster(raster.width, raster.height, "uint8", [Band() for _ in raster.bands], 3, tags=flags)
-                sidecar = stack.enter_context(create(f"{path}.msk", layout, None))
-            for box in self._strips("decoding"):
-                values, valid = self.cells(box)
+                sidecar = stack.enter_context(create(f"{path}.msk", layout, None, **blocks))
+            for bands, box in self._strips("decoding"):
+                (values, valid), indexes, window = self.cells(bands, box), [band + 1 for band in bands], window_of(box)
                 assert valid is not None
+                dataset.write(values, indexes, window)
                 if self.validity.mask == "alpha":
                     valid[:-1], valid[-1] = values[-1] != 0, True
-                dataset.write(values, window=window_of(box))
-                if self.validity.mask == "shared":
-                    dataset.write_mask(valid[0], window=window_of(box))
+                elif self.validity.mask == "shared" and bands.start == 0:
+                    dataset.write_mask(valid[0], window=window)
                 elif self.validity.mask == "per band":
-                    sidecar.write(valid * np.uint8(255), window=window_of(box))
+                    sidecar.write(valid * np.uint8(255), indexes, window)
                 fingerprints.append(_fingerprints(values, valid))
         return fingerprints
 
@@ -127,13 +135,15 @@ class Output:
                 return "the GCPs or RPCs"
             if raster.bands[0].palette and dataset.colorinterp[0].name != "palette" and not lossy:
                 return "the colour table"
-            for box, expected in zip(self._strips("checking"), fingerprints, strict=True):
-                window = window_of(box)
-                found = _fingerprints(
-                    dataset.read(window=window, out_dtype=raster.dtype), dataset.read_masks(window=window) > 0
+            for (bands, box), expected in zip(self._strips("checking"), fingerprints, strict=True):
+                part = {"indexes": [band + 1 for band in bands], "window": window_of(box)}
+                values, valid = _fingerprints(
+                    dataset.read(**part, out_dtype=raster.dtype), dataset.read_masks(**part) > 0
                 )
-                if found != expected and not lossy:
-                    return "the mask of valid cells" if found[1] != expected[1] else f"these {raster.dtype} values"
+                if valid != expected[1]:
+                    return "the mask of valid cells"
+                if values != expected[0] and not lossy:
+                    return f"these {raster.dtype} values"
         return None
 
     def write(self, path: Path, driver: str, options: Mapping[str, Any]) -> None:

@@ -1,18 +1,21 @@
 """`compress_many`: a batch of files, on this machine's cores or on any executor."""
 
 import os
+import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Unpack
+from typing import NamedTuple, Unpack
 
 from nfcodec.container.report import Report, info
 from nfcodec.encoding.api import compress
 from nfcodec.encoding.settings import Options, check_options
 from nfcodec.errors import NfzError, OptionError, explained, import_extra
 from nfcodec.parallel import Progress, no_progress
+from nfcodec.reports.verification import verify
 from nfcodec.staging import default_output, discard_drafts, make_folder
 
 CONNECT_SECONDS = 10
@@ -32,13 +35,21 @@ class _Stopped(Exception):
     pass
 
 
-def _compress_one(source: str, output: Path, overwrite: bool, progress: Progress, options: Options) -> Report:
-    # The output was free when the batch began. If it is there now, a worker died just after finishing it.
-    return (
-        info(output)
-        if output.exists() and not overwrite
-        else compress(source, output, overwrite=overwrite, progress=progress, **options)
-    )
+def _compress_one(
+    source: str, output: Path, overwrite: bool, progress: Progress, options: Options, may_be_retry: bool
+) -> Report:
+    if overwrite or not output.exists():
+        return compress(source, output, overwrite=overwrite, progress=progress, **options)
+    # The output was free when the batch began. It counts only if it is ours, from a worker that then died.
+    report, settings = info(output), check_options(options)
+    if (
+        not may_be_retry
+        or (report.bound, report.preset) != (settings.max_error, settings.preset)
+        or not (report.lossless or settings.is_lossy)
+    ):
+        raise NfzError(f"{output} exists; something else wrote it during this batch")
+    verify(output, source, threads=1)
+    return report
 
 
 @contextmanager
@@ -102,10 +113,10 @@ def compress_many(
         for at, path in enumerate(outputs)
         if os.path.lexists(path) and not overwrite
     }
-    waiting, stopping = [at for at in range(len(names)) if at not in outcomes], []  # type: ignore[var-annotated]
+    waiting, stopping = [at for at in range(len(names)) if at not in outcomes], threading.Event()
 
     def watch(stage: str, done: int, total: int) -> None:
-        if stopping:
+        if stopping.is_set():
             raise _Stopped
 
     with ExitStack() as stack:
@@ -118,17 +129,11 @@ def compress_many(
         assert executor is not None
         futures = {}
         for at in waiting:
-            # A worker has its own working folder.
-            source, output = (
-                (str(Path(names[at]).absolute()) if Path(names[at]).exists() else names[at]),
-                outputs[at].absolute(),
-            )
-            arguments: Any = (
-                (names[at], outputs[at], overwrite, watch, options)
-                if local
-                else (source, output, overwrite, no_progress, options)
-            )
-            futures[executor.submit(_compress_one, *arguments)] = at
+            source, output = names[at], outputs[at]
+            if not local:  # A worker has its own working folder.
+                source, output = str(Path(source).absolute()) if Path(source).exists() else source, output.absolute()
+            job = partial(_compress_one, source, output, overwrite, watch if local else no_progress, options, not local)
+            futures[executor.submit(job)] = at
         try:
             progress("compressing", len(outcomes), len(names))
             for future in as_completed(futures):
@@ -144,7 +149,7 @@ def compress_many(
                     outcomes[at] = Outcome(names[at], outputs[at], error=known)
                 progress("compressing", len(outcomes), len(names))
         finally:
-            stopping.append(True)
+            stopping.set()
             for future in futures:
                 future.cancel()
     if not local:

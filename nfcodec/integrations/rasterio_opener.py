@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from nfcodec.container.file import Container
-from nfcodec.container.origins import is_url
+from nfcodec.container.origins import is_nfz_name, is_url
 from nfcodec.container.tiling import Box
 from nfcodec.errors import NfzError
 from nfcodec.export.geotiff import plan_validity, storable
@@ -37,7 +37,7 @@ def opener(path: str | os.PathLike[str], mode: str = "rb") -> BinaryIO:
     """Presents a .nfz as a tiled GeoTIFF whose tiles are decoded on demand. Open one dataset for each thread."""
     name = os.fspath(path).removesuffix(SUFFIX)
     # GDAL also asks for other sidecars, and rasterio for a test file.
-    if not name.partition("?")[0].lower().endswith(".nfz") or not (is_url(name) or Path(name).is_file()):
+    if not is_nfz_name(name) or not (is_url(name) or Path(name).is_file()):
         raise FileNotFoundError(path)
     if name != os.fspath(path):
         return _sidecar(name)

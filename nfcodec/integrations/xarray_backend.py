@@ -3,7 +3,6 @@
 xarray imports this module whenever it looks for backends, so the decoder is imported only on use.
 """
 
-import os
 from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,6 +12,7 @@ import xarray
 from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
 
+from nfcodec.container.origins import is_nfz_name
 from nfcodec.errors import import_extra
 
 if TYPE_CHECKING:
@@ -48,7 +48,8 @@ class _Cells(BackendArray):
         from nfcodec.reading.selection import select
 
         bands, rows, columns = (
-            np.atleast_1d(np.arange(size)[part]) for part, size in zip(key, self.shape, strict=True)
+            np.arange(*part.indices(size)) if isinstance(part, slice) else np.atleast_1d(part) % size
+            for part, size in zip(key, self.shape, strict=True)
         )
         values = select(
             self._reader.tiles, bands.tolist(), rows, columns, self.dtype, self._masks, self._reader.threads
@@ -117,9 +118,7 @@ class NfzBackend(BackendEntrypoint):
     open_dataset_parameters = ("filename_or_obj", "drop_variables", "mask_and_scale")
 
     def guess_can_open(self, filename_or_obj: Any) -> bool:
-        return isinstance(filename_or_obj, str | os.PathLike) and os.fspath(filename_or_obj).partition("?")[
-            0
-        ].lower().endswith(".nfz")
+        return is_nfz_name(filename_or_obj)
 
     def open_dataset(
         self, filename_or_obj: Any, *, drop_variables: str | Iterable[str] | None = None, mask_and_scale: bool = True

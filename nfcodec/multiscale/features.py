@@ -59,7 +59,7 @@ def _describe_edges(
     first, second = load(context, at + offsets[0]) - base, load(context, at + offsets[1]) - base
     third, fourth = load(context, at + offsets[2]) - base, load(context, at + offsets[3]) - base
     floor = repeated(width) * 0.25
-    falling, rising = ((magnitude(first - fourth) + floor) * inverse, (magnitude(second - third) + floor) * inverse)
+    falling, rising = (magnitude(first - fourth) + floor) * inverse, (magnitude(second - third) + floor) * inverse
     lower = at_least(at_most(first, fourth), at_most(second, third))
     upper = at_most(at_least(first, fourth), at_least(second, third))
     store(inputs, EDGES * LANES, (lower + upper) * inverse)

@@ -8,9 +8,10 @@ from nfcodec.compiled.lanes import LANES, aligned_zeros
 from nfcodec.compiled.scratch import scratch
 from nfcodec.entropy.rans import check_end, open_stream
 from nfcodec.entropy.tables import token_starts
+from nfcodec.multiscale.buffers import HEADS, SAMPLE_FIELDS, Recorder, Row, Stream, Tile, Workspace
 from nfcodec.multiscale.features import INPUTS, INPUTS_PER_GUIDE, MOST_GUIDES, NEIGHBOURS
 from nfcodec.multiscale.pyramid import Pyramid, level_table
-from nfcodec.multiscale.walk import HEADS, SAMPLE_FIELDS, Recorder, Row, Stream, Tile, Workspace, walk
+from nfcodec.multiscale.walk import walk
 from nfcodec.network.description import Network
 from nfcodec.network.forward import Program, compile_networks, new_units
 

@@ -121,7 +121,7 @@ class FloatBits(Scaling):
 
     def cells_with(self, levels: np.ndarray, coded: np.ndarray, low_bits: bytes) -> np.ndarray:
         bins = levels.clip(0, self.top, out=levels).astype(np.int64).ravel() + self._first
-        stream, bits = (np.frombuffer(low_bits + bytes(16 - len(low_bits) % 8), "<u8").copy(), np.zeros_like(bins))
+        stream, bits = np.frombuffer(low_bits + bytes(16 - len(low_bits) % 8), "<u8").copy(), np.zeros_like(bins)
         if -(-code_low_bits(bins, coded.ravel(), self.layout, bits, stream, False) // 8) != len(low_bits):
             raise FormatError("its low bits do not end where they should")
         return bits.astype(f"i{self.span.itemsize}").view(self.span.dtype).reshape(levels.shape)

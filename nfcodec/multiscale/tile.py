@@ -9,10 +9,10 @@ from nfcodec.container.header import Multiscale
 from nfcodec.container.tiling import Edges
 from nfcodec.container.wire import Cursor
 from nfcodec.errors import FormatError
+from nfcodec.multiscale.buffers import Tile
 from nfcodec.multiscale.runner import Walker
 from nfcodec.multiscale.scaling import MOST_LEVEL, FloatBits, Scaling, unpack_scaling
 from nfcodec.multiscale.seams import decode_seams, shared_lines
-from nfcodec.multiscale.walk import Tile
 from nfcodec.network.forward import Program
 
 

@@ -1,9 +1,4 @@
-"""The coarse-to-fine walk over one tile. Encoding, decoding and gathering training samples all take it.
-
-Values here are levels: distances from the tile's lowest coded value, in the units of its `Scaling`.
-"""
-
-from typing import NamedTuple
+"""The coarse-to-fine walk over one tile. Encoding, decoding and gathering training samples all take it."""
 
 import numpy as np
 
@@ -23,7 +18,7 @@ from nfcodec.compiled.lanes import (
     store,
     where_less,
 )
-from nfcodec.entropy.rans import SHIFT_UNIT, read_index
+from nfcodec.entropy.rans import SHIFT_UNIT
 from nfcodec.entropy.tables import (
     LOWEST_OCTAVE,
     LOWEST_TAIL_OCTAVE,
@@ -33,6 +28,7 @@ from nfcodec.entropy.tables import (
     TAILS,
     TAILS_PER_OCTAVE,
 )
+from nfcodec.multiscale.buffers import Recorder, Row, Stream, Tile, Workspace
 from nfcodec.multiscale.features import (
     BORDER,
     CENTRES,
@@ -48,69 +44,13 @@ from nfcodec.multiscale.features import (
     describe,
     describe_guide,
 )
-from nfcodec.multiscale.pyramid import Level, Pyramid, descend, level_of, place
+from nfcodec.multiscale.pyramid import Level, descend, level_of, place
+from nfcodec.multiscale.rows import gather, read_row, write_row
 from nfcodec.network.forward import Program, run
 
-HEADS = 4  # Midpoints and centres, of the finest level and of the others.
 MOST_SHIFT = 40
 OUTSIDE = HOLE + 1  # The role of lanes past a row's end.
 ROLE_VALUES = np.arange(OUTSIDE, dtype=np.float32)  # A look-up is faster than a conversion.
-# A sample's columns after its inputs, with lengths in bin widths.
-SAMPLE_WEIGHT, SAMPLE_HEAD, SAMPLE_ROUGHNESS, SAMPLE_OCTAVES, SAMPLE_TARGET, SAMPLE_FIELDS = range(6)
-
-
-class Tile(NamedTuple):
-    levels: np.ndarray  # float64. Holds the given cells and the first cell; receives the coded ones.
-    roles: np.ndarray
-    has_holes: bool
-    top: float  # The highest level.
-    widths: np.ndarray  # Of the bins, for each pass from the last one back.
-    snap: bool  # Bins hold whole levels.
-    pull: float  # How far, in bins, a context may lie from its bin's centre.
-    output_contexts: bool
-
-
-class Row(NamedTuple):
-    """One row of one pass, on its way from the network through the entropy coder to the pyramid."""
-
-    role: np.ndarray
-    border: np.ndarray
-    prediction: np.ndarray
-    centre: np.ndarray  # Of bin 0.
-    direction: np.ndarray  # The width, negative if the prediction is below the centre.
-    code: np.ndarray
-    spread: np.ndarray
-    value: np.ndarray
-
-
-class Workspace(NamedTuple):
-    table: np.ndarray
-    pyramid: Pyramid
-    first_guide: Pyramid
-    second_guide: Pyramid
-    row: Row
-    units: np.ndarray
-    offsets: np.ndarray
-
-
-class Stream(NamedTuple):
-    starts: np.ndarray
-    words: np.ndarray
-    cursor: np.ndarray
-
-
-class Recorder(NamedTuple):
-    """The encoder's side. `source` is empty when decoding."""
-
-    source: np.ndarray
-    aims: np.ndarray  # What to quantize: the source, or values that serve the finer levels better.
-    tolerance: float  # How far from the source a level may end up.
-    dead_zone: float  # Added to each side of bin 0.
-    codes: np.ndarray
-    indices: np.ndarray
-    samples: np.ndarray
-    sample_rate: float
-    counts: np.ndarray  # Indices, samples, and the state of the sampler's generator.
 
 
 @inlined
@@ -138,66 +78,6 @@ def _choose_bins(tile: Tile, row: Row, cell: int, width: float, prediction: Lane
     store(row.prediction, cell, prediction)
     store(row.centre, cell, centre)
     store(row.direction, cell, where_less(prediction, centre, -width, width))
-
-
-@subroutine
-def _gather(
-    recorder: Recorder, work: Workspace, sources: np.ndarray, cell: int, head: int, width: float, spare_at: int
-) -> None:
-    """Keep some cells as training samples, more of those that cost bits."""
-    samples, counts, units = recorder.samples, recorder.counts, work.units
-    inputs = samples.shape[1] - SAMPLE_FIELDS
-    for lane in range(min(LANES, len(sources) - cell)):
-        chance = min(recorder.sample_rate * min(work.row.spread[cell + lane] ** 2 * 8 + 0.1, 1.0), 1.0)
-        counts[2] = (counts[2] * 1103515245 + 12345) & 0x7FFFFFFF
-        if work.row.role[cell + lane] == CODED and counts[2] < chance * 2.0**31 and counts[1] < len(samples):
-            sample = samples[counts[1]]
-            counts[1] += 1
-            for feature in range(inputs):
-                sample[feature] = units[feature * LANES + lane]
-            sample[inputs + SAMPLE_HEAD] = head
-            sample[inputs + SAMPLE_WEIGHT] = 1 / chance
-            sample[inputs + SAMPLE_ROUGHNESS] = units[spare_at + LANES + lane] / width
-            sample[inputs + SAMPLE_OCTAVES] = units[spare_at + 2 * LANES + lane]
-            sample[inputs + SAMPLE_TARGET] = (sources[cell + lane] - units[spare_at + lane]) / width
-
-
-@subroutine
-def _write_row(
-    recorder: Recorder, row: Row, sources: np.ndarray, aims: np.ndarray, levels: np.ndarray, width: float
-) -> None:
-    count, inverse = recorder.counts[0], 1.0 / width
-    reach = recorder.tolerance * inverse
-    for cell in range(len(levels)):
-        if row.role[cell] == CODED:
-            centre = np.float64(row.centre[cell])
-            wanted, actual = (aims[cell] - centre) * inverse, (sources[cell] - centre) * inverse
-            index = np.rint(wanted) if abs(wanted) > 0.5 + recorder.dead_zone else 0.0
-            if abs(index - actual) > reach:
-                index = (
-                    np.rint(actual)
-                    if reach <= 0.5
-                    else min(max(index, np.ceil(actual - reach)), np.floor(actual + reach))
-                )
-            levels[cell] = centre + index * width
-            recorder.codes[np.uint64(count)] = np.int32(row.code[cell])
-            recorder.indices[np.uint64(count)] = np.int64(index if row.direction[cell] > 0 else -index)
-            count += 1
-        row.value[cell] = levels[cell]
-    recorder.counts[0] = count
-
-
-@inlined
-def _read_row(stream: Stream, row: Row, levels: np.ndarray) -> None:
-    starts, words, cursor = stream
-    state, other, position = cursor[0], cursor[1], cursor[2]
-    for cell in range(np.uint64(len(levels))):
-        if row.role[cell] == CODED:
-            index, state, position = read_index(starts, np.int64(row.code[cell]), state, words, position)
-            state, other = other, state
-            levels[cell] = np.float64(row.centre[cell]) + index * np.float64(row.direction[cell])
-        row.value[cell] = levels[cell]
-    cursor[0], cursor[1], cursor[2] = state, other, position
 
 
 @inlined
@@ -266,7 +146,7 @@ def _code_row(
     if count == 0:
         return
     _mark_row(row, tile.roles[tile_row], roles, level, row_number, first)
-    width, head = (np.float64(tile.widths[min(2 * number + kind, len(tile.widths) - 1)]), 2 * min(number, 1) + kind)
+    width, head = np.float64(tile.widths[min(2 * number + kind, len(tile.widths) - 1)]), 2 * min(number, 1) + kind
     guides = (program.sizes[0] - INPUTS) // INPUTS_PER_GUIDE
     store(units, DEPTH * LANES, min(number, 4) * 0.5)
     store(units, PASS * LANES, kind)
@@ -288,11 +168,11 @@ def _code_row(
             store(units, outputs_at, base)
             store(units, outputs_at + LANES, roughness)
             store(units, outputs_at + 2 * LANES, octaves)
-            _gather(recorder, work, recorder.aims[tile_row][columns], cell, head, width, outputs_at)
+            gather(recorder, work, recorder.aims[tile_row][columns], cell, head, width, outputs_at)
     if encoding:
-        _write_row(recorder, row, recorder.source[tile_row][columns], recorder.aims[tile_row][columns], levels, width)
+        write_row(recorder, row, recorder.source[tile_row][columns], recorder.aims[tile_row][columns], levels, width)
     else:
-        _read_row(stream, row, levels)
+        read_row(stream, row, levels)
     for cell in range(0, count, LANES):
         _settle(tile, work, cell, row_at + cell, width)
     if tile.output_contexts:

@@ -52,7 +52,7 @@ class DatasetSource(Source):
             self.files = local_files(dataset)
             if dataset.driver == "ENVI" and (path := Path(dataset.name)).is_file():
                 _check_envi(dataset, path, self.raster.raw_bytes)
-        self._one_type = len(set(dataset.dtypes)) == 1
+        self._one_type, self._mask_flags = len(set(dataset.dtypes)) == 1, dataset.mask_flag_enums
 
     def _reading(self) -> Any:
         return explained(f"cannot read {self.name}", *ERRORS)
@@ -67,7 +67,7 @@ class DatasetSource(Source):
     def read_mask(self, band: int, box: Box) -> np.ndarray:
         with self._reading():
             mask: np.ndarray = self.dataset.read_masks(band + 1, window=window_of(box))
-        if self._declared is not None and MaskFlags.all_valid not in self.dataset.mask_flag_enums[band]:
+        if self._declared is not None and MaskFlags.all_valid not in self._mask_flags[band]:
             mask[is_nodata(self.read_bands([band], box)[0], self._declared)] = 0
         return mask
 

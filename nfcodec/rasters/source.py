@@ -1,27 +1,14 @@
 """What the encoder reads from: windows of planes."""
 
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
-from nfcodec.cells.validity import Nodata, fits, usable_cells, valid_cells
+from nfcodec.cells.piece import Piece
+from nfcodec.cells.validity import Nodata, fits, valid_cells
 from nfcodec.container.header import MOST_BANDS, MOST_SIDE, Band, CellType, Raster
 from nfcodec.container.tiling import Box
 from nfcodec.errors import NfzError, OptionError
-
-
-class Piece(NamedTuple):
-    """Some cells of one plane."""
-
-    cells: np.ndarray
-    nodata: Nodata = None
-    mask: np.ndarray | None = None
-
-    def crop(self, window: tuple) -> "Piece":
-        return Piece(self.cells[window], self.nodata, None if self.mask is None else self.mask[window])
-
-    def usable(self) -> np.ndarray:
-        return usable_cells(*self)
 
 
 def nodata_text(nodata: Nodata) -> str | None:
@@ -58,6 +45,10 @@ class Source:
         """uint8, for a band that has a mask."""
         raise NotImplementedError
 
+    @cached_property
+    def _band_of_mask(self) -> dict[int | None, int]:
+        return {band.mask: number for number, band in enumerate(self.raster.bands)}
+
     def read(self, planes: range, box: Box) -> list[Piece]:
         raster, masks = self.raster, {}
         bands = sorted({plane // raster.parts for plane in planes if plane < raster.data_planes})
@@ -71,7 +62,7 @@ class Source:
 
         def piece_of(plane: int) -> Piece:
             if plane >= raster.data_planes:
-                return Piece(mask_of([band.mask for band in raster.bands].index(plane)))  # type: ignore[arg-type]
+                return Piece(mask_of(self._band_of_mask[plane]))  # type: ignore[arg-type]
             band, part = divmod(plane, raster.parts)
             values, nodata, mask = cells[band], raster.bands[band].nodata_value, mask_of(band)
             if raster.parts == 1:

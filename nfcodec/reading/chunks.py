@@ -10,9 +10,9 @@ from nfcodec.container.header import Field, Multiscale
 from nfcodec.container.wire import Cursor
 from nfcodec.errors import FormatError
 from nfcodec.field.surface import Surface
+from nfcodec.multiscale.buffers import HEADS
 from nfcodec.multiscale.runner import OUTPUTS, Walker, compile_heads, input_count
 from nfcodec.multiscale.tile import decode_plane
-from nfcodec.multiscale.walk import HEADS
 from nfcodec.network.description import Network
 from nfcodec.network.weights import unpack_network
 
@@ -62,7 +62,7 @@ class ChunkDecoder:
         (box, edges), model = self._tiling.coded_box(tile, group), self._header.model
         walker, field_values, planes = Walker(box.shape), None, []
         for plane in self._tiling.planes_of[group]:
-            method, dtype, network = (cursor.byte(), self._header.raster.plane_type(plane), self._planes[plane].network)
+            method, dtype, network = cursor.byte(), self._header.raster.plane_type(plane), self._planes[plane].network
             if method == RAW:
                 cells = unpack_values(cursor.block(), dtype, box.shape[0] * box.shape[1]).reshape(box.shape)
             elif method != ZONED:

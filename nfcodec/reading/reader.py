@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Self
 
 import numpy as np
@@ -21,7 +21,7 @@ from nfcodec.reading.arrays import CACHE_BYTES, parse_shape
 from nfcodec.reading.chunks import ChunkDecoder
 from nfcodec.reading.description import Description
 from nfcodec.reading.render import Rendered, fill_for, parse_dtype, parse_resampling, render
-from nfcodec.reading.sampler import Axis, Sampler
+from nfcodec.reading.sampler import Axis, Sampler, snapped
 from nfcodec.reading.tiles import Tiles
 
 Indexes = int | Sequence[int] | None
@@ -70,6 +70,8 @@ class Reader(Description):
 
     def _bands(self, indexes: Indexes) -> list[int]:
         wanted = self.indexes if indexes is None else list(indexes) if isinstance(indexes, Iterable) else [indexes]
+        if not wanted:
+            raise OptionError("indexes is empty")
         for index in wanted:
             self._band(index)
         return [index - 1 for index in wanted]
@@ -90,12 +92,12 @@ class Reader(Description):
                 length = stop - start
             if count and length <= 0:
                 raise OptionError("the window holds no cells")
-            # As in rasterio, a fractional window at the native resolution gives the nearest whole cells.
-            axes.append(
-                Axis(start, length / count, count)
-                if count
-                else Axis(math.floor(start + 0.5), 1.0, math.floor(length + 0.5))
-            )
+            if count:
+                axes.append(Axis(start, length / count, count))
+            else:
+                # As in rasterio, a fractional window at the native resolution gives the nearest whole cells.
+                first, count = math.floor(start + 0.5), math.floor(length + 0.5)
+                axes.append(Axis(first if boundless else min(first, limit - count), 1.0, count))
         return axes
 
     def _render(
@@ -169,12 +171,14 @@ class Reader(Description):
             # Subtracting the origin first keeps the digits of small cells far from it.
             linear = ~Affine(*self.transform[:2], 0, *self.transform[3:5], 0)
             columns, rows = linear @ (xs - self.transform.c, ys - self.transform.f)
-        bands = self._bands(indexes)
-        values, valid = map(
-            np.array, zip(*Sampler(self.tiles, self.threads).points(bands, rows, columns, nearest), strict=True)
-        )
+        rows, columns = snapped(rows), self.tiles.wrapped(snapped(columns))
+        bands, sampler = self._bands(indexes), Sampler(self.tiles, self.threads)
+        values, valid = map(np.array, zip(*sampler.points(bands, rows, columns, nearest), strict=True))
         for at, band in enumerate(bands):
-            values[at][~valid[at]] = fill_for(self.nodatavals[band] if nearest else None, values.dtype)
+            # As in `read`, a cell under a mask keeps its stored value.
+            values[at][~(sampler.inside(rows, columns) if nearest else valid[at])] = fill_for(
+                self.nodatavals[band] if nearest else None, values.dtype
+            )
         return np.ma.MaskedArray(values, ~valid)
 
     def interpolate(self, xs: ArrayLike, ys: ArrayLike, crs: Any = None, indexes: Indexes = None) -> np.ma.MaskedArray:
@@ -187,6 +191,8 @@ class Reader(Description):
         """As rasterio's `sample`: for each point, the bands' values in its cell."""
         points = iter(xy)
         while batch := list(itertools.islice(points, POINTS_PER_BATCH)):
+            if not all(isinstance(point, Sized) and len(point) >= 2 for point in batch):
+                raise OptionError("each point must be a pair, (x, y)")
             found = self._points(
                 indexes, [point[0] for point in batch], [point[1] for point in batch], None, nearest=True
             )

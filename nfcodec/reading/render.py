@@ -108,14 +108,12 @@ def render(
     def copy(part: Part) -> None:
         for at, band in enumerate(bands):
             if values.dtype != raster.dtype:
-                cells = tiles.cells(part.tile, band, part.source)
-                put(
-                    at, part.target, Block(cells.values, cells.valid() if values.dtype.kind in "fc" else cells.usable())
-                )
+                piece = tiles.piece(part.tile, band, part.source)
+                put(at, part.target, Block(piece.cells, piece.valid() if values.dtype.kind in "fc" else piece.usable()))
                 continue
             values[at][part.target] = tiles.values(part.tile, band, part.source)
             if valid is not None:
-                valid[at][part.target] = tiles.cells(part.tile, band, part.source).valid()
+                valid[at][part.target] = tiles.piece(part.tile, band, part.source).valid()
 
     if native:
         box = Box(rows.start, columns.start, rows.start + rows.count, columns.start + columns.count)

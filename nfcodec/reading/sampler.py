@@ -86,7 +86,7 @@ class Sampler:
     ) -> list[Block]:
         down, across = rows.centres(), columns.centres()
         across = self._tiles.wrapped(across) if wrap else across
-        inside = self._inside(down[:, None], across)
+        inside = self.inside(down[:, None], across)
         field_values, blocks = None, []
         for band in bands:
             if self._raster.bands[band].discrete or resampling == "nearest":
@@ -113,7 +113,7 @@ class Sampler:
     def _has_holes(self, band: int) -> bool:
         return any(plane.holes for plane in self._tiles.planes[self._planes(band)])
 
-    def _inside(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    def inside(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return ((rows >= 0) & (rows < self._raster.height)) & ((columns >= 0) & (columns < self._raster.width))
 
     def _finish(self, band: int, parts: Sequence[np.ndarray] | np.ndarray, usable: np.ndarray) -> Block:
@@ -128,16 +128,16 @@ class Sampler:
         shape = (len(down), len(across))
         block = Block(np.zeros(shape, self._raster.dtype), np.zeros(shape, bool))
         for tile, source, target in crossings(self._tiles, down, across):
-            cells = self._tiles.cells(tile, band, source, outline)
-            block.values[target], block.valid[target] = (cells.values, cells.usable() if outline else cells.valid())
+            piece = self._tiles.piece(tile, band, source, outline)
+            block.values[target], block.valid[target] = (piece.cells, piece.usable() if outline else piece.valid())
         return block
 
     def _numbers(self, tile: int, band: int, part: int, index: tuple) -> np.ndarray:
-        cells = self._tiles.cells(tile, band, index)
+        piece = self._tiles.piece(tile, band, index)
         with np.errstate(invalid="ignore"):
-            numbers = (cells.values.imag if part else cells.values.real).astype(np.float64)
+            numbers = (piece.cells.imag if part else piece.cells.real).astype(np.float64)
         if self._has_holes(band) or self._raster.bit_coded:
-            numbers[~cells.usable()] = np.nan
+            numbers[~piece.usable()] = np.nan
         return numbers
 
     def _means(self, band: int, part: int, row_edges: np.ndarray, column_edges: np.ndarray) -> np.ndarray:
@@ -190,11 +190,11 @@ class Sampler:
             continue_slopes(patch.T, -box.left, self._raster.width - box.left)
 
     def points(self, bands: Sequence[int], rows: np.ndarray, columns: np.ndarray, nearest: bool) -> list[Block]:
-        """The continuous surface, or with `nearest` the cells themselves."""
-        rows, columns, tiling = snapped(rows), self._tiles.wrapped(snapped(columns)), self._tiles.tiling
+        """The continuous surface, or with `nearest` the cells themselves, at snapped and wrapped positions."""
+        tiling = self._tiles.tiling
         dtype = self._raster.dtype if nearest else np.result_type(self._raster.dtype, np.float64)
         blocks = [Block(np.zeros(len(rows), dtype), np.zeros(len(rows), bool)) for _ in bands]
-        order = np.flatnonzero(self._inside(rows, columns))
+        order = np.flatnonzero(self.inside(rows, columns))
         homes = tiling.tile_at(rows[order].astype(np.int64), columns[order].astype(np.int64))  # type: ignore[arg-type]
         # NumPy sorts 16-bit keys by radix.
         by_home = np.argsort(np.asarray(homes, np.uint16 if tiling.tiles < 2**16 else np.int64), kind="stable")
@@ -219,11 +219,11 @@ class Sampler:
         (top, bottom), (left, right), everywhere = _reach(rows), _reach(columns), np.ones(len(rows), bool)
         for band in bands:
             if nearest or self._raster.bands[band].discrete:
-                cells = self._tiles.cells(tile, band, index)
-                yield Block(cells.values, cells.valid())
+                piece = self._tiles.piece(tile, band, index)
+                yield Block(piece.cells, piece.valid())
             elif field_values is not None:
                 usable = (
-                    self._tiles.cells(tile, band, index, outline=True).usable() if self._has_holes(band) else everywhere
+                    self._tiles.piece(tile, band, index, outline=True).usable() if self._has_holes(band) else everywhere
                 )
                 yield self._finish(band, field_values[self._planes(band)], usable)
             else:

@@ -19,8 +19,11 @@ def _compact(index: np.ndarray) -> Index:
 def _by_tile(positions: np.ndarray, size: int, limit: int) -> list[tuple[int, Index, Index]]:
     """For each tile along an axis: its number, which positions are in it, and their cells within it."""
     inside = np.flatnonzero((positions >= 0) & (positions < limit))
+    inside = inside[np.argsort(positions[inside] // size, kind="stable")]
     tiles, cells = np.divmod(positions[inside].astype(np.int64), size)
-    return [(int(tile), _compact(inside[tiles == tile]), _compact(cells[tiles == tile])) for tile in np.unique(tiles)]
+    starts = np.flatnonzero(np.diff(tiles, prepend=-1))
+    runs = zip(tiles[starts].tolist(), np.split(inside, starts)[1:], np.split(cells, starts)[1:], strict=True)
+    return [(tile, _compact(places), _compact(own)) for tile, places, own in runs]
 
 
 def _crossed(rows: Index, columns: Index) -> tuple:
@@ -54,9 +57,9 @@ def select(
     def copy(crossing: tuple[int, tuple, tuple]) -> None:
         tile, source, target = crossing
         for plane, band in zip(values, bands, strict=True):
-            cells = tiles.cells(tile, band, source)
-            whole = not masked or (valid := cells.valid()).all()
-            plane[target] = cells.values if whole else np.where(valid, cells.values, dtype.type(np.nan))
+            piece = tiles.piece(tile, band, source)
+            whole = not masked or (valid := piece.valid()).all()
+            plane[target] = piece.cells if whole else np.where(valid, piece.cells, dtype.type(np.nan))
 
     list(ordered_map(copy, crossings(tiles, rows, columns), threads))
     return values

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nfcodec.cells.validity import usable_cells, valid_cells
+from nfcodec.cells.piece import Piece
 from nfcodec.container.tiling import Box
 from nfcodec.reading.chunks import ChunkDecoder
 
@@ -20,18 +20,6 @@ class Part(NamedTuple):
     tile: int
     source: tuple[slice, slice]  # In the tile.
     target: tuple[slice, slice]  # In the box.
-
-
-class Cells(NamedTuple):
-    values: np.ndarray
-    nodata: int | float | None
-    mask: np.ndarray | None
-
-    def valid(self) -> np.ndarray:
-        return valid_cells(*self)
-
-    def usable(self) -> np.ndarray:
-        return usable_cells(*self)
 
 
 class Tiles:
@@ -70,9 +58,9 @@ class Tiles:
         parts = [self._plane(tile, 2 * band + part, outline)[index] for part in range(2)]
         return np.stack(parts, axis=-1).view(self.raster.dtype)[..., 0]
 
-    def cells(self, tile: int, band: int, index: tuple, outline: bool = False) -> Cells:
+    def piece(self, tile: int, band: int, index: tuple, outline: bool = False) -> Piece:
         values, own = self.values(tile, band, index, outline), self.raster.bands[band]
-        return Cells(
+        return Piece(
             values, own.nodata_value, None if own.mask is None else self._plane(tile, own.mask, outline)[index]
         )
 

@@ -73,9 +73,9 @@ class _Measurer:
             # A complex band's shape is that of its magnitude.
             before, after = (
                 np.where(usable, (abs(c) if c.dtype.kind == "c" else c).astype(np.float64), np.nan)
-                for c in (pair.source.values, values[0])
+                for c in (pair.source.cells, values[0])
             )
-            apart = np.where(usable, distances(pair.source.values, values[0]), 0)[inside]
+            apart = np.where(usable, distances(pair.source.cells, values[0]), 0)[inside]
             cell = self._cell_sizes(np.arange(pair.box.top + 1, pair.box.bottom - 1) + 0.5)
             slopes = slope_degrees(after * band.scale, cell) - slope_degrees(before * band.scale, cell)
             sums = _Sums(

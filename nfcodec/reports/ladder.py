@@ -2,24 +2,24 @@
 
 import math
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 from rasterio.io import MemoryFile
 
+from nfcodec.cells.validity import fits
 from nfcodec.container.header import Band, Raster
 from nfcodec.container.report import info
-from nfcodec.container.tiling import Box
 from nfcodec.encoding.api import encode_source
 from nfcodec.encoding.settings import check_options
 from nfcodec.encoding.survey import survey
 from nfcodec.export.geotiff import create
-from nfcodec.parallel import Progress, no_progress, reported
+from nfcodec.parallel import Progress, no_progress, ordered_map, reported
 from nfcodec.rasters.dataset_source import open_source
-from nfcodec.rasters.mosaic import Mosaic
 from nfcodec.rasters.source import Source
 from nfcodec.reports.figures import figure_file
+from nfcodec.reports.mosaic import Mosaic
 
 SAMPLE_CELLS = 4_200_000
 RUNGS = 8
@@ -63,8 +63,9 @@ def bounds_for(source: Source) -> list[float]:
     return [0.0, *[bound for bound in bounds if bound >= lowest][:RUNGS]]
 
 
-def geotiff_bytes(cells: np.ndarray, nodata: float | None, bound: float, threads: int, level: int = 9) -> int:
-    """Of (bands, rows, columns), with LERC_ZSTD at `bound`, or for 0 with ZSTD and a predictor."""
+def _geotiff_bytes(sample: Mosaic, bound: float) -> int:
+    """With LERC_ZSTD at `bound`, or for 0 with ZSTD and a predictor."""
+    cells, nodata = sample.cells, sample.raster.bands[0].nodata_value
     raster = Raster(cells.shape[2], cells.shape[1], cells.dtype.name, [Band() for _ in cells], 3)  # type: ignore[arg-type]
     lerc = bound and cells.dtype.name not in ("int64", "uint64", "complex64", "complex128")
     method = (
@@ -73,7 +74,7 @@ def geotiff_bytes(cells: np.ndarray, nodata: float | None, bound: float, threads
         else {"compress": "zstd", "predictor": {"f": 3, "c": 1}.get(cells.dtype.kind, 2)}
     )
     with MemoryFile() as memory:
-        with create(memory.name, raster, nodata, zstd_level=level, num_threads=threads, **method) as dataset:
+        with create(memory.name, raster, nodata if fits(nodata, cells.dtype) else None, **method) as dataset:
             dataset.write(cells)
         return len(memory)
 
@@ -92,31 +93,18 @@ def sweep(
     """Encode a raster, or sampled tiles of a large one, losslessly and at bounds that suit it."""
     settings = check_options({"effort": effort, "nodata": nodata, "threads": threads})
     with open_source(raster, variable, settings.nodata) as whole, figure_file(plot, whole.files, overwrite) as figure:
-        sample = Mosaic(whole, SAMPLE_CELLS) if whole.raster.cells > SAMPLE_CELLS else whole
-        own, rows, bounds = sample.raster, [], bounds_for(sample)
-        scale, cells = (
-            whole.raster.cells / own.cells,
-            sample.read_bands([*range(len(own.bands))], Box(0, 0, own.height, own.width)),
-        )
-        shared_nodata = own.bands[0].nodata_value
-        lossless = geotiff_bytes(cells, shared_nodata, 0, settings.threads)
-        for bound in reported(bounds, "sweeping", len(bounds), progress):
-            report = info(
-                encode_source(sample, check_options({"effort": effort, "max_error": bound, "threads": threads}))
-            )
+        sample, raw_bytes = Mosaic(whole, SAMPLE_CELLS), whole.raster.raw_bytes
+        scale, bounds = whole.raster.cells / sample.raster.cells, bounds_for(sample)
+        lossless = _geotiff_bytes(sample, 0)
+
+        def rung(bound: float) -> Rung:
+            report = info(encode_source(sample, replace(settings, max_error=bound, nodata=None, threads=1)))
             size = report.bytes + round(report.corrections_bytes * (scale - 1))
-            rival = min(lossless, geotiff_bytes(cells, shared_nodata, bound, settings.threads)) if bound else lossless
-            rows.append(
-                Rung(
-                    bound,
-                    size,
-                    whole.raster.raw_bytes / size,
-                    8 * size / whole.raster.cells,
-                    report.rmse,
-                    round(rival * scale),
-                )
-            )
-        result = Sweep(whole.name, sample is not whole, rows)
+            rival = min(lossless, _geotiff_bytes(sample, bound)) if bound else lossless
+            return Rung(bound, size, raw_bytes / size, 8 * size / whole.raster.cells, report.rmse, round(rival * scale))
+
+        rows = reported(ordered_map(rung, bounds, settings.threads), "sweeping", len(bounds), progress)
+        result = Sweep(whole.name, sample.sampled, list(rows))
         if figure:
             from nfcodec.reports.charts import draw_sweep
 

@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
+from nfcodec.cells.piece import Piece
 from nfcodec.container.file import Container
 from nfcodec.container.tiling import Box
-from nfcodec.encoding.draft import SPAN_BYTES
 from nfcodec.errors import NfzError
 from nfcodec.parallel import Progress, ordered_map, reported
 from nfcodec.rasters.dataset_source import DatasetSource, open_source
 from nfcodec.rasters.source import Source
-from nfcodec.reading.tiles import Cells, Tiles
+from nfcodec.rasters.streaming import read_tiles
+from nfcodec.reading.tiles import Tiles
 
 Result = TypeVar("Result")
 
@@ -20,7 +21,7 @@ class Pair(NamedTuple):
     band: int
     tile: int
     box: Box  # The tile's, and a margin where the raster has one.
-    source: Cells
+    source: Piece
 
 
 @contextmanager
@@ -45,17 +46,16 @@ def map_pairs(
 ) -> Iterator[Result]:
     raster, tiling = source.raster, tiles.tiling
 
-    def pairs() -> Iterator[Pair]:
-        tile_bytes = tiling.shape[0] * tiling.shape[1] * raster.raw_bytes // (raster.width * raster.height)
-        for span in tiling.whole.blocks(tiling.shape[0], tiling.shape[1] * max(SPAN_BYTES // tile_bytes, 1)):
-            outer = span.grown(margin, margin).clipped(tiling.whole)
-            for band, own in enumerate(raster.bands):
-                values = source.read_bands([band], outer)[0]
-                mask = None if own.mask is None else source.read_mask(band, outer)
-                for box in span.blocks(*tiling.shape):
-                    around = box.grown(margin, margin).clipped(tiling.whole)
-                    place = around.within(outer)
-                    cells = Cells(values[place], own.nodata_value, None if mask is None else mask[place])
-                    yield Pair(band, tiling.tile_at(box.top, box.left), around, cells)
+    def read(bands: range, box: Box) -> list[Piece]:
+        return [
+            Piece(
+                cells,
+                raster.bands[band].nodata_value,
+                None if raster.bands[band].mask is None else source.read_mask(band, box),
+            )
+            for band, cells in zip(bands, source.read_bands([*bands], box), strict=True)
+        ]
 
-    return reported(ordered_map(work, pairs(), threads), "comparing", tiling.tiles * len(raster.bands), progress)
+    jobs = read_tiles(raster, tiling, [range(band, band + 1) for band in range(len(raster.bands))], read, margin)
+    pairs = (Pair(job.group, job.tile, job.around, job.pieces[0]) for job in jobs)
+    return reported(ordered_map(work, pairs, threads), "comparing", tiling.tiles * len(raster.bands), progress)

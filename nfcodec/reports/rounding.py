@@ -42,7 +42,7 @@ def _rows(task: FieldTask) -> list[SensitivityRow]:
         reference = task.values(fit.stored.network, fit.frequencies, cells)
         for weights in CHOICES["weights"]:
             stored = round_network(fit.stored.network, weights)
-            values, size = (task.values(stored.network, fit.frequencies, cells), overhead + len(pack_network(stored)))
+            values, size = task.values(stored.network, fit.frequencies, cells), overhead + len(pack_network(stored))
             drift = np.abs(values - reference)[~np.isnan(reference)]
             row = SensitivityRow(
                 activation=activation,

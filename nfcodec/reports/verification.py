@@ -62,15 +62,15 @@ def _check_source(source: Source, tiles: Tiles, threads: int, progress: Progress
         raise FormatError(f"{mismatch}: the georeferencing differs")
 
     def largest_error(pair: Pair) -> float:
-        before, after = pair.source, tiles.cells(pair.tile, pair.band, np.s_[:, :])
+        before, after = pair.source, tiles.piece(pair.tile, pair.band, np.s_[:, :])
         where = f"band {pair.band + 1}, {tiles.tiling.name(pair.tile)}"
         if not np.array_equal(before.valid(), after.valid()):
             raise FormatError(f"{mismatch}: other cells are valid in {where}")
         usable, exact = before.usable(), notes.lossless or raster.bands[pair.band].discrete
-        fixed = np.ones_like(usable) if exact else ~np.isfinite(before.values)
-        errors = distances(before.values[usable], after.values[usable])
+        fixed = np.ones_like(usable) if exact else ~np.isfinite(before.cells)
+        errors = distances(before.cells[usable], after.cells[usable])
         largest, limit = float(errors.max(initial=0)), notes.max_error if notes.bound is None else notes.bound
-        if not largest <= limit or before.values[fixed].tobytes() != after.values[fixed].tobytes():
+        if not largest <= limit or before.cells[fixed].tobytes() != after.cells[fixed].tobytes():
             raise FormatError(
                 f"{mismatch}: cells differ by up to {largest:g} in {where}, and {0 if exact else limit:g} is allowed"
             )

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 import torch
 
+from nfcodec.multiscale.buffers import HEADS, SAMPLE_FIELDS, SAMPLE_HEAD, SAMPLE_WEIGHT
 from nfcodec.multiscale.cost import distribution, nats, reach_for
-from nfcodec.multiscale.walk import HEADS, SAMPLE_FIELDS, SAMPLE_HEAD, SAMPLE_WEIGHT
 from nfcodec.network.description import Network
 from nfcodec.training.loop import Batch, Trainer
 

@@ -5,7 +5,7 @@ import torch
 from nfcodec.errors import OptionError
 from nfcodec.parallel import Borrowed
 
-torch_threads = Borrowed(torch.get_num_threads, torch.set_num_threads)
+torch_threads = Borrowed(torch.get_num_threads, torch.set_num_threads, per_thread=True)
 
 
 def choose_device(name: str | None) -> torch.device:
