@@ -70,7 +70,7 @@ def _scaled_error(report: "Report") -> str | None:
 
 def describe(report: "Report") -> list[str]:
     tiles = "corrections" if report.coordinates is None else "masks and value ranges"
-    header_share = report.header_bytes / report.bytes
+    header_share, between = report.header_bytes / report.bytes, report.between_rmse
     rows = [
         ("raster", _raster(report)),
         ("size", f"{report.bytes:,} bytes, ratio {report.ratio:,.2f}, {report.bits_per_cell:.3g} bits a cell"),
@@ -80,7 +80,7 @@ def describe(report: "Report") -> list[str]:
         ),
         ("error", _error(report)),
         ("", _scaled_error(report)),
-        ("", _scaled_error(report)),
+        ("", None if between is None else f"between cells: RMSE {figure(between)}, on a sample"),
         ("model", _model(report)),
         *_rounding(report),
         ("warning", report.advice),

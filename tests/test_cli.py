@@ -168,3 +168,13 @@ def test_negative_and_outside_points(nfz, tiled):
     assert nfz("sample", tiled[0], "-3.5,-4").out == "x,y,value\n-3.5,-4.0,\n"
     (point,) = json.loads(nfz("sample", tiled[0], "15.01,46.04", "--crs", "EPSG:4326", "--json").out)
     assert 0 < point["values"][0] < 1000
+
+
+def test_a_field_shows_its_error_between_cells_and_its_rounding_in_every_report(nfz, dem):
+    for command in (
+        ["compress", dem, "--preset=siren", "--steps=20", "--width=8"],
+        ["info", "dem.nfz"],
+        ["decompress", "dem.nfz"],
+    ):
+        shown = nfz(*command).out
+        assert "between cells: RMSE" in shown and "this sine network" in shown and shown.count("output moves") == 3
