@@ -122,3 +122,10 @@ def test_bands_that_are_not_sampled_are_modelled_whatever_their_neighbours_are()
     cells = np.array([terrain((40, 50), seed=seed) for seed in range(40)])
     cells[:4] = 0
     assert (nfcodec.decode(nfcodec.encode(cells, max_error=5, effort=0)) != cells).any(axis=(1, 2))[4:].all()
+
+
+def test_an_rmse_target_gains_from_training_in_any_unit(monkeypatch):
+    monkeypatch.setattr("nfcodec.encoding.multiscale_file.STEPS", (0, 300))
+    cells = terrain((400, 400), smoothness=1.3) + 25 * (np.arange(400) % 2)
+    for unit in (1e-4, 1e4):
+        assert size(cells * unit, rmse=22 * unit, effort=1) < 0.97 * size(cells * unit, rmse=22 * unit)

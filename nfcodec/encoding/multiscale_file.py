@@ -28,6 +28,11 @@ LEAST_TRAINED_BYTES, LEAST_TRAINED_BITS = 1000, 0.03
 FRONT_BYTES = 1500  # A guess, until the first pass.
 
 
+def _size_slope(bits: float) -> float:
+    """Of the size against the step, in logarithms, as elevation models typically show it at this rate."""
+    return -1 / (0.75 + 0.62 * bits)
+
+
 def _with_step(style: Style, step: float) -> Style:
     return replace(style, fidelity=style.fidelity._replace(step=step))
 
@@ -42,6 +47,7 @@ class _Planner:
         self._custom = any(
             flag is not None for flag in (settings.steps, settings.width, settings.layers, settings.activation)
         )
+        self._bits = 0.0  # For each cell, as first estimated. All candidates are judged at this one rate.
         # The two parts of a complex cell share its error.
         self._part_share = 1.0 if self._raster.parts == 1 else 0.7071
         exact = settings.rmse == 0 or settings.max_error == 0 or not self._study.groups
@@ -82,6 +88,7 @@ class _Planner:
             plain = self._aim(_with_step(plain, self._first_guess()), programs)
         fits = context.byte_budget is None or (plain.fidelity.step or 0) <= study.finest_step
         estimate = study.choose_methods(plain, programs, may_skip_model=fits and not self._custom)
+        self._bits = estimate.bits
         styles = styles_for(plain, estimate.bits, study.finest_step, plain.fidelity.nominal_step(self._dtype))
         if self._target is not None:
             styles = [self._aim(style, programs) for style in styles[: CANDIDATES[context.settings.effort]]]
@@ -91,7 +98,7 @@ class _Planner:
         """Bytes, with the RMSE's worth in bytes where the step is free to trade one for the other."""
         estimate = self._study.estimate(self._study.rehearse(style, whole_sample), programs_of(networks))
         size = estimate.size + sum(len(pack_network(tuned.stored)) for tuned in networks.values())
-        return size if self._target is None else size * max(estimate.rmse, 1e-300) ** (1 / (0.6 + 0.7 * estimate.bits))
+        return size if self._target is None else size * max(estimate.rmse, 1e-100) ** -_size_slope(self._bits)
 
     def _train(self, styles: list[Style], estimate: Estimate) -> tuple[Style, Networks]:
         context, effort = self._context, self._context.settings.effort
@@ -162,12 +169,12 @@ class _Planner:
         if self._target is None:
             draft = Draft(context, self._plan(style, networks, notes))
         else:
-            draft = self._land(style, networks, notes, estimate.bits)
+            draft = self._land(style, networks, notes)
         if budget is not None and draft.size > budget:
             raise too_small(budget, draft.size, self._raster.raw_bytes)
         return draft
 
-    def _land(self, style: Style, networks: Networks, notes: Notes, bits: float) -> Draft:
+    def _land(self, style: Style, networks: Networks, notes: Notes) -> Draft:
         context, budget = self._context, self._context.byte_budget
         assert self._target is not None and style.fidelity.step
 
@@ -179,8 +186,7 @@ class _Planner:
             )
             return draft.errors.rmse * self._raster.parts**0.5 if budget is None else draft.size, draft
 
-        # The slopes that elevation models typically show at this rate.
-        slope = min(0.7 + 0.15 * bits, 1.0) if budget is None else -1 / (0.75 + 0.62 * bits)
+        slope = min(0.7 + 0.15 * self._bits, 1.0) if budget is None else _size_slope(self._bits)
         step = style.fidelity.step
         errors = attempt(step)[1].errors
         if errors.high - errors.low > self._study.extent:
