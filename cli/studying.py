@@ -95,7 +95,7 @@ def sweep(raster: str, as_json: bool, quiet: bool, **options: Any) -> None:
 def sensitivity(raster: str, as_json: bool, quiet: bool, **options: Any) -> None:
     """Show how each activation takes the rounding of its weights.
 
-    Trains four coordinate fields of equal size, which takes about two minutes on a large raster.
+    Trains four coordinate fields of equal size, which takes a minute or two on a large raster.
     """
     with terminal.progress_bar(quiet) as progress:
         rows = nfcodec.sensitivity(raster, progress=progress, **options)
