@@ -22,3 +22,8 @@ class Piece(NamedTuple):
 
     def valid(self) -> np.ndarray:
         return valid_cells(*self)
+
+    def numbers(self) -> np.ndarray:
+        """float64, with NaN where a cell is not usable."""
+        with np.errstate(invalid="ignore"):
+            return np.where(self.usable(), self.cells.astype(np.float64), np.nan)

@@ -62,9 +62,8 @@ def _blurred(surroundings: Piece, rows: np.ndarray, columns: np.ndarray) -> np.n
         (rows[:, None, None] + reach[:, None]).clip(0, height - 1),
         (columns[:, None, None] + reach).clip(0, width - 1),
     )
-    cells = surroundings.crop(near)
     with np.errstate(all="ignore"):
-        return (np.where(cells.usable(), cells.cells, np.nan) * np.outer(BLUR, BLUR)).sum(axis=(1, 2))
+        return (surroundings.crop(near).numbers() * np.outer(BLUR, BLUR)).sum(axis=(1, 2))
 
 
 def seam_aims(

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from nfcodec.cells.piece import Piece
 from nfcodec.cells.zones import extremes
 from nfcodec.container.header import Field, Header
 from nfcodec.container.tiling import Box, Tiling
@@ -37,11 +36,6 @@ class Points(NamedTuple):
         return self if len(self.rows) <= count else self.taken(rng.integers(len(self.rows), size=count))
 
 
-def _numbers(piece: Piece) -> np.ndarray:
-    with np.errstate(invalid="ignore"):
-        return np.where(piece.usable(), piece.cells.astype(np.float64), np.nan)
-
-
 class FieldData:
     def __init__(self, context: Context, header: Header, rng: np.random.Generator) -> None:
         self._context, self._rng, raster, tiling = context, rng, header.raster, Tiling(header)
@@ -65,7 +59,7 @@ class FieldData:
             for plane, surroundings in zip(tiling.planes_of[job.group], job.pieces, strict=True):
                 if plane < raster.data_planes:
                     piece = surroundings.crop(box.within(job.around))
-                    values[plane] = _numbers(piece)[rows, columns]
+                    values[plane] = piece.numbers()[rows, columns]
                     seen = np.concatenate([self.ranges[plane], piece.cells[piece.usable()]])
                     self.ranges[plane] = extremes(seen) if len(seen) else seen
         self.cells = Points.joined(parts)
@@ -90,7 +84,7 @@ class FieldData:
             )
             cubic, bilinear, own = np.empty((3, len(pieces), len(rows)))
             for plane, piece in enumerate(pieces):
-                patch = _padded(_numbers(piece), box)
+                patch = _padded(piece.numbers(), box)
                 for values, is_cubic in ((cubic, True), (bilinear, False)):
                     interpolate_points(patch, rows + (REACH - 0.5), columns + (REACH - 0.5), is_cubic, values[plane])
                 own[plane] = patch[rows.astype(int) + REACH, columns.astype(int) + REACH]

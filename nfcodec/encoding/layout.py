@@ -25,3 +25,8 @@ def plane_groups(raster: Raster) -> list[range]:
             range(start, min(start + MOST_GROUP_PLANES, planes[-1] + 1)) for start in planes[::MOST_GROUP_PLANES]
         ]
     return groups
+
+
+def modelled_groups(raster: Raster) -> list[range]:
+    """The groups whose planes may be lossy."""
+    return [group for group in plane_groups(raster) if not raster.is_exact(group.start)]

@@ -6,7 +6,7 @@ from functools import lru_cache
 from nfcodec.container.header import Group, Header, Notes, Plane, brief
 from nfcodec.container.tiling import Tiling
 from nfcodec.encoding.draft import Context, Draft, Job, Plan
-from nfcodec.encoding.layout import plane_groups, tile_shape
+from nfcodec.encoding.layout import modelled_groups, plane_groups, tile_shape
 from nfcodec.encoding.quantizer import Fidelity
 from nfcodec.encoding.records import Prepared, Record, Style, Traits, exact_record
 from nfcodec.encoding.rehearsal import Programs, guides_at
@@ -42,8 +42,9 @@ class _Planner:
         self._context, settings, self._raster = context, context.settings, context.source.raster
         self._dtype = self._raster.plane_type(0)
         self._study = Study(context.source, SAMPLE_CELLS[settings.effort], settings.threads)
-        modelled = [group for group in plane_groups(self._raster) if not self._raster.is_exact(group.start)]
-        self._guides = {guides_at(position) for group in modelled for position in range(len(group))}
+        self._guides = {
+            guides_at(position) for group in modelled_groups(self._raster) for position in range(len(group))
+        }
         self._custom = any(
             flag is not None for flag in (settings.steps, settings.width, settings.layers, settings.activation)
         )

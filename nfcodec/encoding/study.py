@@ -8,7 +8,7 @@ import numpy as np
 from nfcodec.cells.piece import Piece
 from nfcodec.cells.zones import extremes
 from nfcodec.encoding.lattice import float_lattice, typical_last_place
-from nfcodec.encoding.layout import plane_groups
+from nfcodec.encoding.layout import modelled_groups
 from nfcodec.encoding.records import Style, Traits, exact_record, raw_record
 from nfcodec.encoding.rehearsal import Programs, Rehearsal
 from nfcodec.encoding.survey import Sample, survey
@@ -54,7 +54,7 @@ class Study:
     def __init__(self, source: Source, cells: int, threads: int) -> None:
         """`cells` bounds the sample, over all planes. 0 asks for a quick look, with no training to follow."""
         raster, self._threads = source.raster, threads
-        modelled = [group for group in plane_groups(raster) if not raster.is_exact(group.start)]
+        modelled = modelled_groups(raster)
         picks = np.unique(np.linspace(0, len(modelled) - 1, min(len(modelled), MOST_GROUPS)).round().astype(int))
         self.groups = [modelled[pick] for pick in picks]
         planes = max(sum(map(len, self.groups)), 1)

@@ -30,6 +30,11 @@ def interleaved(raster: Raster) -> bool:
     return len(raster.bands) <= 4
 
 
+def predictor_for(raster: Raster) -> int:
+    """TIFF's number for the differencing that suits the cells: none, integer or float."""
+    return {"f": 3, "c": 1}.get(np.dtype(raster.dtype).kind, 1 if raster.bands[0].palette else 2)
+
+
 def storable(dtype: np.dtype) -> np.dtype:
     return np.dtype({"bool": "uint8", "float16": "float32"}.get(dtype.name, dtype.name))
 

@@ -15,7 +15,7 @@ import rasterio.shutil
 from nfcodec.container.header import Band, Raster
 from nfcodec.container.tiling import Box
 from nfcodec.errors import NfzError, OptionError
-from nfcodec.export.geotiff import BLOCK, Validity, create, interleaved
+from nfcodec.export.geotiff import BLOCK, Validity, create, interleaved, predictor_for
 from nfcodec.parallel import Progress, reported
 from nfcodec.rasters.gdal import ERRORS, refusing_ignored, window_of
 from nfcodec.reading.render import Rendered
@@ -157,8 +157,9 @@ class Output:
     def _write(self, path: Path, driver: str, options: Mapping[str, Any]) -> list[tuple[int, int]]:
         defaults: dict[str, Any]
         if driver == "GTiff":
-            predictor = {"f": 3, "c": 1}.get(np.dtype(self.raster.dtype).kind, 1 if self.raster.bands[0].palette else 2)
-            defaults = {} if {"compress", "nbits"} & set(options) else {"predictor": predictor, "zlevel": 3}
+            defaults = (
+                {} if {"compress", "nbits"} & set(options) else {"predictor": predictor_for(self.raster), "zlevel": 3}
+            )
             fingerprints = self._write_geotiff(path, {"num_threads": self.threads, **defaults, **options})
         else:
             with tempfile.TemporaryDirectory(dir=path.parent) as folder:

@@ -12,9 +12,10 @@ from nfcodec.cells.validity import fits
 from nfcodec.container.header import Band, Raster
 from nfcodec.container.report import info
 from nfcodec.encoding.api import encode_source
+from nfcodec.encoding.layout import modelled_groups
 from nfcodec.encoding.settings import check_options
 from nfcodec.encoding.survey import survey
-from nfcodec.export.geotiff import create
+from nfcodec.export.geotiff import create, predictor_for
 from nfcodec.parallel import Progress, no_progress, ordered_map, reported
 from nfcodec.rasters.dataset_source import open_source
 from nfcodec.rasters.source import Source
@@ -48,10 +49,11 @@ class Sweep:
 def bounds_for(source: Source) -> list[float]:
     """Round bounds, from well under the raster's roughness to well over it."""
     raster, bends = source.raster, []
-    planes = [plane for plane in range(raster.data_planes) if not raster.is_exact(plane)][:1]
-    for _, (piece,) in survey(source, range(planes[0], planes[0] + 1), 2**20).windows if planes else []:
+    if not (groups := modelled_groups(raster)):
+        return [0.0]
+    for _, (piece,) in survey(source, groups[0][:1], 2**20).windows:
+        numbers = piece.numbers()
         with np.errstate(all="ignore"):
-            numbers = np.where(piece.usable(), piece.cells.astype(np.float64), np.nan)
             found = np.abs(np.diff(numbers, 2, axis=int(numbers.shape[1] > 2)))
         bends.append(found[(found > 0) & (found < 1e300)])
     if not sum(map(len, bends)):
@@ -71,7 +73,7 @@ def _geotiff_bytes(sample: Mosaic, bound: float) -> int:
     method = (
         {"compress": "lerc_zstd", "max_z_error": bound}
         if lerc
-        else {"compress": "zstd", "predictor": {"f": 3, "c": 1}.get(cells.dtype.kind, 2)}
+        else {"compress": "zstd", "predictor": predictor_for(raster)}
     )
     with MemoryFile() as memory:
         with create(memory.name, raster, nodata if fits(nodata, cells.dtype) else None, **method) as dataset:
