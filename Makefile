@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint wheel
+.PHONY: demo test lint wheel lowest
 
 demo: $(INSTALLED)
 	@mkdir -p demo
@@ -15,7 +15,7 @@ demo: $(INSTALLED)
 	@echo "== Both are decoded to 720 x 360: demo/dem.decoded.tif and demo/siren.decoded.tif"
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -24,6 +24,9 @@ lint: $(INSTALLED)
 
 wheel: $(INSTALLED)
 	$(BIN)/python tests/check_wheel.py
+
+lowest:
+	$(PYTHON) tests/check_lowest.py
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

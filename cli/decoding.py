@@ -68,7 +68,7 @@ def verify(path: str, as_json: bool, quiet: bool, **options: Any) -> None:
         with terminal.progress_bar(quiet) as progress:
             result = nfcodec.verify(path, progress=progress, **options)
     except nfcodec.FormatError as error:
-        terminal.present({"path": path, "ok": False, "error": str(error)}, [], as_json, quiet=True)
+        terminal.present({"path": nfcodec.redact(path), "ok": False, "error": str(error)}, [], as_json, quiet=True)
         raise
     match = (
         ""

@@ -8,7 +8,7 @@ import click
 import nfcodec
 
 from . import terminal
-from .summaries import describe, figure
+from .summaries import describe, earlier_loss, figure
 
 TARGETS = ("max_error", "rmse", "ratio", "size")
 
@@ -26,6 +26,13 @@ def _one(source: str, output: str | None, as_json: bool, quiet: bool, **options:
     terminal.present(report.to_dict(), lines, as_json, quiet)
 
 
+def _skip(source: str, output: str, as_json: bool, quiet: bool, **options: Any) -> None:
+    (outcome,) = nfcodec.compress_many([source], output, skip_existing=True, **options)
+    if outcome.report is None:
+        raise outcome.error or AssertionError("an outcome has a report or an error")
+    terminal.present(outcome.report.to_dict(), [f"{output}: already there"], as_json, quiet)
+
+
 def _many(sources: tuple[str, ...], folder: str | None, as_json: bool, quiet: bool, **options: Any) -> None:
     with terminal.progress_bar(quiet) as progress:
         outcomes = nfcodec.compress_many(sources, folder, progress=progress, **options)
@@ -41,7 +48,8 @@ def _many(sources: tuple[str, ...], folder: str | None, as_json: bool, quiet: bo
         )
         if report:
             result = f"{report.bytes:,} bytes, ratio {report.ratio:.2f}, maximum error {figure(report.max_error)}"
-            lines.append(f"{output}: {'already there' if skipped else result}")
+            remarks = "".join(f"; {remark}" for remark in (earlier_loss(report), report.advice) if remark)
+            lines.append(f"{output}: {'already there' if skipped else result + remarks}")
     failures = [outcome for outcome in outcomes if outcome.error]
     skips = sum(outcome.skipped for outcome in outcomes)
     terminal.present(
@@ -103,11 +111,10 @@ def compress(
     names_file = output is not None and output.lower().endswith(".nfz") and not Path(output).is_dir()
     if names_file and (len(sources) > 1 or scheduler):
         raise click.UsageError("-o must be a folder for several files or with --scheduler")
-    if names_file and skip_existing and Path(str(output)).exists():
-        report = nfcodec.info(str(output))
-        terminal.present(report.to_dict(), [f"{output}: already there"], options["as_json"], options["quiet"])
-    elif len(sources) > 1 or scheduler or (skip_existing and not names_file):
+    if len(sources) > 1 or scheduler or (skip_existing and not names_file):
         _many(sources, output, scheduler=scheduler, skip_existing=skip_existing, **options)
+    elif skip_existing and Path(str(output)).exists():
+        _skip(sources[0], str(output), **options)
     else:
         _one(sources[0], output, **options)
 

@@ -1,5 +1,6 @@
 """The `nfz` command's entry point. Every failure that a user can cause is one line."""
 
+import io
 import os
 import signal
 import sys
@@ -55,4 +56,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Our matrices are too small for BLAS threads, whose start-up slows every command.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # On Windows, output to a file or a pipe has a code page that lacks most characters.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run())

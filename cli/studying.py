@@ -43,7 +43,8 @@ def compare(raster: str, source: str, as_json: bool, quiet: bool, **options: Any
         ("changed side of sea level", f"{result.sea_level_changes:,} of {result.cells:,} cells"),
         ("changed validity", f"{result.mask_changes:,} cells" if result.mask_changes else None),
     ]
-    terminal.present(result.to_dict(), labelled(f"{source} against {raster}", rows) + _drawn(options), as_json, quiet)
+    title = f"{nfcodec.redact(source)} against {nfcodec.redact(raster)}"
+    terminal.present(result.to_dict(), labelled(title, rows) + _drawn(options), as_json, quiet)
 
 
 @click.command()

@@ -34,10 +34,16 @@ def _raster(report: "Report") -> str:
 
 def _error(report: "Report") -> str:
     if report.lossless:
-        return "none: lossless"
+        return "none added: lossless" if report.earlier_loss else "none: lossless"
     weighted = "" if report.weighted_rmse is None else f" ({figure(report.weighted_rmse)} by area)"
     bound = f", guaranteed at most {report.bound:g}" if report.bound else ""
     return f"RMSE {figure(report.rmse)}{weighted}, maximum {figure(report.max_error)}{bound}"
+
+
+def earlier_loss(report: "Report") -> str | None:
+    if report.earlier_loss is None:
+        return None
+    return f"the source was decoded from a lossy file, and was already off by up to {report.earlier_loss:g}"
 
 
 def _model(report: "Report") -> str:
@@ -80,6 +86,7 @@ def describe(report: "Report") -> list[str]:
         ),
         ("error", _error(report)),
         ("", _scaled_error(report)),
+        ("", earlier_loss(report)),
         ("", None if between is None else f"between cells: RMSE {figure(between)}, on a sample"),
         ("model", _model(report)),
         *_rounding(report),

@@ -9,11 +9,13 @@ from typing import Any
 
 import click
 
+import nfcodec
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 quiet = click.option("-q", "--quiet", is_flag=True, help="Print only errors.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace an existing output.")
 threads = click.option("--threads", type=int, metavar="N", help="Cores to use.  [default: all]")
-variable = click.option("--variable", metavar="NAME", help="The variable of a netCDF or HDF file.")
+variable = click.option("--variable", metavar="NAME", help="The variable of a netCDF or HDF file, or a TIFF's page.")
 plot = click.option("--plot", metavar="PNG", help="Also draw a picture.")
 
 
@@ -32,7 +34,7 @@ def printable(text: str) -> str:
 
 
 def complain(message: str) -> None:
-    click.echo(f"nfz: error: {printable(message)}", err=True)
+    click.echo(f"nfz: error: {printable(nfcodec.redact(message))}", err=True)
 
 
 def present(data: Any, lines: list[str], as_json: bool, quiet: bool = False) -> None:

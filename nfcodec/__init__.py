@@ -7,7 +7,9 @@ imports torch.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from nfcodec import forks  # noqa: F401  # It has to be there before a fork.
 from nfcodec.errors import FormatError, NfzError, OptionError, TargetError
+from nfcodec.names import redact
 
 if TYPE_CHECKING:
     from nfcodec.container.report import Report, info
@@ -39,6 +41,7 @@ __all__ = [
     "info",
     "open",
     "opener",
+    "redact",
     "sensitivity",
     "sweep",
     "verify",

@@ -5,9 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
+from nfcodec.names import redact
+
 
 class NfzError(Exception):
     """Base of every error that input, options or the file system can cause. The message is one line."""
+
+    def __init__(self, message: str) -> None:
+        # Other libraries' words, which messages quote, repeat URLs with their credentials.
+        super().__init__(redact(message))
 
 
 class OptionError(NfzError, ValueError):
@@ -23,6 +29,7 @@ class TargetError(NfzError):
 
 
 def too_small(budget: int, smallest: int, raw_bytes: int) -> TargetError:
+    smallest += 8  # The header's size moves by a few bytes with the figures in it.
     reachable = f"about {smallest} (ratio {raw_bytes / smallest:,.1f})"
     return TargetError(f"{budget} bytes are too few; the smallest file for this raster takes {reachable}")
 
@@ -39,7 +46,9 @@ def explained(action: str, *kinds: type[Exception]) -> Iterator[None]:
         # rasterio keeps GDAL's own words in the cause.
         cause = error.__cause__ or error
         reason = getattr(cause, "strerror", None) or str(cause) or type(cause).__name__
-        raise NfzError(f"{action}: {' '.join(reason.split())}") from error
+        message = f"{action}: {' '.join(reason.split())}"
+        # A traceback would show the cause's text too.
+        raise NfzError(message) from (error if redact(f"{message} {error}") == f"{message} {error}" else None)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from nfcodec.errors import OptionError
+from nfcodec.forks import watch_forks
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -59,10 +60,14 @@ def reported(results: Iterable[Result], stage: str, total: int, progress: Progre
 class Borrowed:
     """Another library's global setting, changed for a while and put back, also when threads overlap."""
 
-    def __init__(self, read: Callable[[], int], write: Callable[[int], None], per_thread: bool = False) -> None:
+    def __init__(self, read: Callable[[], int], write: Callable[[int], object], per_thread: bool = False) -> None:
         self._read, self._write, self._per_thread = read, write, per_thread
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._users = self._original = 0
+        watch_forks(self)
+
+    def after_fork(self) -> None:
+        self._lock = threading.RLock()
 
     @contextmanager
     def __call__(self, value: int) -> Iterator[None]:

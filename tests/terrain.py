@@ -5,6 +5,8 @@ import rasterio
 from affine import Affine
 
 UTM = {"crs": "EPSG:32633", "transform": Affine(10, 0, 500000, 0, -10, 5100000)}
+# GeoTIFF's keys cannot describe it, so it needs a sidecar.
+ROTATED_POLE = "+proj=ob_tran +o_proj=longlat +o_lon_p=0 +o_lat_p=40 +lon_0=10 +R=6371229"
 
 
 def terrain(shape=(96, 128), dtype="float32", seed=0, relief=100.0, base=500.0, smoothness=1.9):

@@ -7,8 +7,8 @@ import shutil
 import sys
 from pathlib import Path
 
-import fsspec
 import pytest
+from serving import serving
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("spec/**/*.md"))]
@@ -25,8 +25,6 @@ def workspace(nfz, monkeypatch):
         Path(name).parent.mkdir(exist_ok=True)
         shutil.copy(ROOT / "examples" / "dem.tif", name)
     Path("points.csv").write_text("name,lat,lon\nMont Blanc,45.833,6.865\n")
-    # The example's URL is served from this folder, and never fetched.
-    monkeypatch.setattr(fsspec.core, "url_to_fs", lambda url: (fsspec.filesystem("file"), url.rpartition("/")[2]))
 
     def shell(line):
         command, _, stdin = line.partition(" < ")
@@ -48,7 +46,9 @@ def test_the_examples_run(workspace, page):
     names = {}
     for language, code in examples(page):
         if language == "python":
-            exec(code, names)
+            # The examples' URLs are served from this folder, on loopback.
+            with serving({path.name: path.read_bytes() for path in Path().glob("*.nfz")}) as server:
+                exec(code.replace("https://example.com", server.root), names)
         else:
             for line in code.splitlines():
                 if not line.startswith(RUN_ELSEWHERE):

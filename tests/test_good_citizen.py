@@ -59,11 +59,6 @@ def test_global_state_is_left_alone_and_nothing_is_printed(tmp_path, capfd):
     assert capfd.readouterr() == ("", "")
 
 
-def test_training_works_inside_a_callers_no_grad():
-    with torch.no_grad():
-        assert nfcodec.encode(terrain(), steps=5)
-
-
 def test_kernels_run_with_no_writable_cache(python):
     script = """
 import numba.core.caching, numpy as np

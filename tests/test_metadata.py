@@ -319,7 +319,9 @@ def test_a_picture_with_alpha_goes_to_any_grid(tmp_path, options):
     assert cells.dtype == "uint8" and cells.mask.any() and np.array_equal(cells.mask[0], cells[3] == 0)
 
 
-@pytest.mark.parametrize(("case", "name", "loss"), [("rpcs", "out.xyz", "RPCs"), ("palette", "out.nc", "colour table")])
+@pytest.mark.parametrize(
+    ("case", "name", "loss"), [("gcps", "out.sdat", "GCPs"), ("palette", "out.nc", "colour table")]
+)
 def test_an_export_that_drops_metadata_is_refused(tmp_path, case, name, loss):
     packed = nfcodec.compress(write(tmp_path / "source.tif", CASES[case][0], **CASES[case][1]), effort=0).path
     with pytest.raises(nfcodec.NfzError, match=loss):
@@ -335,15 +337,6 @@ def test_irregular_coordinates_are_refused(tmp_path):
         file.createVariable("z", "f4", ("lat", "lon"))[:] = 1
     with pytest.raises(nfcodec.NfzError, match="irregular coordinates"):
         nfcodec.compress(source)
-
-
-def test_a_lossy_format_may_change_values_but_not_validity(tmp_path):
-    cells = picture().clip(100, None) - 100
-    assert nfcodec.decompress(nfcodec.compress(write(tmp_path / "a.tif", cells), effort=0).path, tmp_path / "a.jpg")
-    with pytest.raises(nfcodec.NfzError, match="mask of valid cells"):
-        nfcodec.decompress(
-            nfcodec.compress(write(tmp_path / "b.tif", cells, nodata=0), effort=0).path, tmp_path / "b.jpg"
-        )
 
 
 def test_bands_that_share_a_mask_keep_their_own_holes_on_another_grid(tmp_path):

@@ -37,7 +37,7 @@ def test_an_input_is_never_overwritten(dem, link):
             link(source, output)
         before = listing(dem.parent)
         with pytest.raises(nfcodec.NfzError, match="is an input"):
-            call(source, output, overwrite=True)
+            call(source, output, overwrite=True, **({"driver": "GTiff"} if source == packed else {}))
         assert listing(dem.parent) == before
     with pytest.raises(nfcodec.NfzError, match="is an input"):
         nfcodec.decompress(packed, dem, like=dem, overwrite=True)

@@ -1,6 +1,13 @@
 """ASCII and XYZ grids as they are really saved."""
 
+import gzip
+import tarfile
+import zipfile
+from pathlib import Path
+
+import numpy as np
 import pytest
+import rasterio.shutil
 
 import nfcodec
 
@@ -59,8 +66,69 @@ def test_xyz(tmp_path):
         assert decoded(tmp_path, form, f"{number}.xyz").tolist() == [[1.5, 2], [3, 4]]
     with pytest.raises(nfcodec.NfzError, match=r"2\.25-"):
         decoded(tmp_path, text.format("2.25-"), "bad.xyz")
-    with pytest.raises(nfcodec.NfzError, match="cannot be lossless"):
-        decoded(tmp_path, text.format(1234.56789012), "long.xyz")
-    assert decoded(tmp_path, text.format(1234.56789012), "long.xyz", max_error=0.01)[0, 0] == pytest.approx(
-        1234.57, abs=0.02
-    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0 1 1234.56789012\n1 1 16777217\n0 0 3\n1 0 4\n",
+        "0 0 3\r\n1 0 4\r\n0 1 1234.56789012\r\n1 1 16777217\r\n",
+        "0 1 1234.56789012\n0 0 3\n1 1 16777217\n1 0 4\n",
+        "Z;Lat;Lon\n1234,56789012;1;0\n16777217;1;1\n3;0;0\n4;0;1\n",
+    ],
+)
+def test_an_xyz_grid_keeps_all_its_digits(tmp_path, text):
+    decoded(tmp_path, text, "long.xyz")
+    with nfcodec.open(tmp_path / "long.nfz") as reader:
+        assert np.ravel(list(reader.sample([(0, 1), (1, 1), (0, 0), (1, 0)]))).tolist() == [
+            1234.56789012,
+            16777217,
+            3,
+            4,
+        ]
+
+
+def test_an_xyz_grid_with_gaps_and_more_columns(tmp_path):
+    text = "x,y,z,rain\n0,1,1.23456789012,5\n1,1,2,6\n2,1,2,7\n0,0,3,8\n2,0,4,9\n"
+    with pytest.raises(nfcodec.NfzError, match="2 value columns; choose one with --variable: z, rain"):
+        decoded(tmp_path, text, "two.xyz")
+    for variable, cells in (("z", [[1.23456789012, 2, 2], [3, None, 4]]), ("rain", [[5, 6, 7], [8, None, 9]])):
+        decoded(tmp_path, text, "two.xyz", variable=variable, overwrite=True)
+        assert nfcodec.open(tmp_path / "two.nfz").read(1, masked=True).tolist() == cells
+
+
+def in_zip(path):
+    with zipfile.ZipFile(path.with_suffix(".zip"), "w") as archive:
+        archive.write(path, f"in/{path.name}")
+    return f"zip://{path.with_suffix('.zip')}!in/{path.name}"
+
+
+def in_tar(path):
+    with tarfile.open(path.with_suffix(".tgz"), "w:gz") as archive:
+        archive.add(path, path.name)
+    return f"/vsitar/{path.with_suffix('.tgz')}/{path.name}"
+
+
+def gzipped(path):
+    Path(f"{path}.gz").write_bytes(gzip.compress(path.read_bytes()))
+    return f"{path}.gz" if path.suffix == ".xyz" else f"/vsigzip/{path}.gz"
+
+
+@pytest.mark.parametrize("wrap", [in_zip, in_tar, gzipped, rasterio.open])
+@pytest.mark.parametrize(
+    ("suffix", "text"), [("asc", HEADER + "{} 2\n3 4\n"), ("xyz", "0 1 {}\n1 1 2\n0 0 3\n1 0 4\n")]
+)
+def test_a_grid_in_an_archive_is_checked_like_one_outside(tmp_path, wrap, suffix, text):
+    (good := tmp_path / f"good.{suffix}").write_text(text.format("1234.56789"))
+    (bad := tmp_path / f"bad.{suffix}").write_text(text.format("2.25-"))
+    assert nfcodec.decode(nfcodec.compress(wrap(good), tmp_path / "a.nfz", effort=0).path)[0, 0] == 1234.56789
+    with pytest.raises(nfcodec.NfzError, match=r"2\.25-"):
+        nfcodec.compress(wrap(bad), tmp_path / "b.nfz")
+
+
+@pytest.mark.parametrize(("value", "words"), [("1234.56789", "more digits"), ("n/a", "not a plain number")])
+def test_a_grid_in_a_vrt_is_checked_too(tmp_path, value, words):
+    (tmp_path / "grid.asc").write_text(f"{HEADER}1.5 {value}\n3 4\n")
+    rasterio.shutil.copy(tmp_path / "grid.asc", tmp_path / "grid.vrt", driver="VRT")
+    with pytest.raises(nfcodec.NfzError, match=words):
+        nfcodec.compress(tmp_path / "grid.vrt")

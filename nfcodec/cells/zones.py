@@ -95,6 +95,13 @@ class Zones:
         coded = self.roles == CODED
         return extremes(np.concatenate([self.lows[coded], self.highs[coded]]))
 
+    def narrowed(self, span: np.ndarray) -> "Zones":
+        """With the coded zones cut to `span`."""
+        lows, highs = self.lows.copy(), self.highs.copy()
+        for bounds in (lows, highs):
+            bounds[self.roles == CODED] = bounds[self.roles == CODED].clip(*span)
+        return Zones(self.labels, self.roles, lows, highs)
+
     def cell_roles(self) -> np.ndarray:
         roles = np.full(self.labels.shape, self.roles[0])
         if len(self.roles) > 1:

@@ -1,16 +1,17 @@
 """The one way in which kernels are compiled."""
 
-import logging
 import re
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
-from numba.core import event
+
+from nfcodec.compiled.cache import KernelCache
 
 # No fastmath: the format fixes every rounding. Kernels never allocate, and without numba's runtime they
 # pass arrays to each other with no atomic reference counts.
@@ -32,10 +33,10 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls, and keep the result on disk."""
     checked = "_checked" if numba.config.BOUNDSCHECK else ""
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}{checked}"
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # No folder is writable.
-        return numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # No folder is writable.
+        dispatcher._cache = KernelCache(function)
+    return dispatcher
 
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -46,17 +47,3 @@ def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """A subroutine of a hot loop."""
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
-
-
-class _CompileNotice(event.Listener):
-    """Logs the reason for a slow first run."""
-
-    def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith("nfcodec."):
-            logging.getLogger("nfcodec.compile").info("Compiling kernels for this CPU; later runs reuse them.")
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())

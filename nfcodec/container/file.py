@@ -2,7 +2,8 @@
 
 import struct
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import numpy as np
 from nfcodec.container.frames import deflate, inflate
 from nfcodec.container.header import Field, Header, Raster
 from nfcodec.container.origins import Location, open_origin
+from nfcodec.container.prefetch import Prefetcher
 from nfcodec.container.tiling import Tiling
 from nfcodec.container.wire import Cursor, block, read_varints, varint
 from nfcodec.errors import FormatError, NfzError
@@ -20,6 +22,7 @@ MAGIC, VERSION = b"\x89NFZ", 1
 PREAMBLE = struct.Struct("<4sBII")  # Magic, version, the sections' length and their CRC.
 HEADER, NETWORK, FREQUENCIES, INDEX = 1, 2, 3, 4
 SKIPPABLE = 0x80
+CONTENT_CHECKSUM = SKIPPABLE
 CRC_BYTES = 4
 MOST_HEADER_BYTES = 2**24  # Of JSON: room for 65,535 bands with tags.
 MOST_HEADER_BRACKETS = 2**20  # An empty object takes two bytes of JSON, and hundreds of memory.
@@ -56,16 +59,19 @@ def pack_sections(sections: Sequence[tuple[int, bytes]]) -> bytes:
     return PREAMBLE.pack(MAGIC, VERSION, len(body), zlib.crc32(body)) + body
 
 
-def pack_front(header: Header, networks: Sequence[bytes], frequencies: bytes, lengths: Sequence[int]) -> bytes:
+def pack_front(
+    header: Header, networks: Sequence[bytes], frequencies: bytes, lengths: Sequence[int], content_checksum: int
+) -> bytes:
     """Everything before the first chunk."""
     sections = [(HEADER, deflate(header_text(header), 12, dictionary())), *((NETWORK, data) for data in networks)]
     sections += [(FREQUENCIES, frequencies)] if frequencies else []
+    sections.append((CONTENT_CHECKSUM, content_checksum.to_bytes(CRC_BYTES, "little")))
     return pack_sections([*sections, (INDEX, b"".join(map(varint, lengths)))])
 
 
 def _split_sections(body: bytes) -> dict[int, list[bytes]]:
     cursor = Cursor(body)
-    sections: dict[int, list[bytes]] = {kind: [] for kind in (HEADER, NETWORK, FREQUENCIES, INDEX)}
+    sections: dict[int, list[bytes]] = {kind: [] for kind in (HEADER, NETWORK, FREQUENCIES, INDEX, CONTENT_CHECKSUM)}
     for _ in range(MOST_SECTIONS):
         if not cursor.remaining:
             break
@@ -85,6 +91,7 @@ class Container:
     def __init__(self, location: Location) -> None:
         self.origin = open_origin(location)
         self.name = self.origin.name
+        self._prefetcher: Prefetcher | None = None
         try:
             self._parse(self._read_sections())
         except FormatError as error:
@@ -92,7 +99,11 @@ class Container:
             raise FormatError(f"cannot read {self.name}: {error}") from None
 
     def _read_sections(self) -> bytes:
-        start = self.origin.read(0, FIRST_READ)
+        start, revision = self.origin.read(0, FIRST_READ)
+        self._revisions = {revision}
+        self._covers_content = False
+        # It holds the front's checksum, so it tells one file from another.
+        self.preamble = start[: PREAMBLE.size]
         if not start.startswith(MAGIC):
             raise FormatError("it is not a .nfz file")
         _, version, length, checksum = PREAMBLE.unpack(Cursor(start).take(PREAMBLE.size))
@@ -102,7 +113,7 @@ class Container:
             raise FormatError(f"its header claims {length} bytes; the limit is {MOST_SECTION_BYTES}")
         end = PREAMBLE.size + length
         if end > len(start) == FIRST_READ:
-            start += self.origin.read(FIRST_READ, end - FIRST_READ)
+            start += self.read(FIRST_READ, end - FIRST_READ)
         if len(start) < end:
             raise FormatError("it is cut short")
         if zlib.crc32(body := start[PREAMBLE.size : end]) != checksum:
@@ -111,6 +122,7 @@ class Container:
 
     def _parse(self, body: bytes) -> None:
         sections = _split_sections(body)
+        self._covers_content = bool(sections[CONTENT_CHECKSUM])
         text = inflate(sections[HEADER][0], MOST_HEADER_BYTES, dictionary())
         if _too_large(text):
             raise FormatError(f"its header has more than {MOST_HEADER_BRACKETS} objects")
@@ -133,15 +145,41 @@ class Container:
         self.size, self.chunk_bytes = int(self._offsets[-1]), int(lengths.sum())
         if (actual := self.origin.size()) is not None and actual < self.size:
             raise FormatError(f"it is cut short: {actual} of {self.size} bytes")
+        if self.origin.remote:
+            self._prefetcher = Prefetcher(self._offsets, self.read)
+
+    def replaced(self) -> NfzError:
+        return NfzError(f"{self.name} was replaced or changed after it was opened; open it again")
+
+    def _check_preamble(self) -> None:
+        if self.origin.read(0, PREAMBLE.size).data != self.preamble:
+            raise self.replaced()
+
+    def read(self, offset: int, count: int) -> bytes:
+        """Bytes of the file as it was when it was opened."""
+        data, revision = self.origin.read(offset, count)
+        if revision not in self._revisions:
+            # Mirrors of one file differ in their times and ETags, so its content decides where it can.
+            if not self._covers_content:
+                raise self.replaced()
+            self._check_preamble()
+            self._revisions.add(revision)
+        return data
+
+    def expecting(self, chunks: Iterable[int]) -> AbstractContextManager[None]:
+        """Announce the chunks that are about to be read. Only a remote file looks at them."""
+        return self._prefetcher.expecting(chunks) if self._prefetcher else nullcontext()
 
     def chunk(self, number: int) -> bytes:
         start, stop = self._offsets[number : number + 2].tolist()
-        data = self.origin.read(start, stop - start)
-        if len(data) < stop - start:
-            raise FormatError("it is cut short")
-        if seal_chunk(number, payload := data[:-CRC_BYTES]) != data:
-            raise FormatError("its checksum is wrong")
+        data = self._prefetcher.get(number) if self._prefetcher else self.read(start, stop - start)
+        payload = data[:-CRC_BYTES]
+        if len(data) < stop - start or seal_chunk(number, payload) != data:
+            self._check_preamble()  # Not every server says when a file has changed.
+            raise FormatError("it is cut short" if len(data) < stop - start else "its checksum is wrong")
         return payload
 
     def close(self) -> None:
+        if self._prefetcher:
+            self._prefetcher.close()
         self.origin.close()

@@ -1,12 +1,15 @@
 """The header's fields and limits. It is stored as JSON, without the fields that have their default."""
 
 import math
+import sys
+from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 MOST_SIDE = 2**31 - 1  # GDAL's own limit.
 MOST_BANDS = 65535  # GeoTIFF's own limit.
@@ -28,6 +31,8 @@ TileSide = Annotated[int, Meta(ge=1, le=MOST_TILE_SIDE)]
 Channel = Annotated[int, Meta(ge=0, le=255)]
 Number = Annotated[str, Meta(pattern=r"^(-?\d{1,20}(\.\d{1,30})?(e[-+]\d{1,3})?|nan|-?inf)$")]
 Tags = dict[str, dict[str, str]]  # By namespace; "" is the default one.
+# A decoded lossy raster says in this tag how far its cells may be from the original's.
+LOSS_TAG = "NFZ_MAX_ERROR"
 
 
 def brief(number: float, digits: int = 6) -> float:
@@ -66,7 +71,13 @@ class Band(Record):
     @property
     def discrete(self) -> bool:
         """Whether values between two of its values mean nothing."""
-        return bool(self.palette) or self.color in ("palette", "alpha")
+        return bool(self.palette) or self.color in ("palette", "alpha") or self.has_classes
+
+    @property
+    def has_classes(self) -> bool:
+        """By class names, by an attribute table that is thematic (GDAL's default), or by the CF conventions."""
+        start_tags = (text[: text.find(">")] for text in self.attributes)
+        return any("athematic" not in tag for tag in start_tags) or "flag_meanings" in self.tags.get("", ())
 
 
 class ControlPoint(Record):
@@ -124,6 +135,15 @@ class Raster(Record, dict=True):
     @property
     def raw_bytes(self) -> int:
         return self.cells * np.dtype(self.dtype).itemsize
+
+    @property
+    def earlier_loss(self) -> float | None:
+        """How far the cells may already be from an original. Some formats put a prefix before a tag's name."""
+        for key, text in self.tags.get("", {}).items():
+            if key.upper().endswith(LOSS_TAG):
+                with suppress(ValueError):
+                    return float(text) if 0 < float(text) < math.inf else None
+        return None
 
     def is_exact(self, plane: int) -> bool:
         """Whether the plane stays lossless whatever the target."""
@@ -197,6 +217,7 @@ class Notes(Record):
     preset: str = "multiscale"
     bound: float | None = None
     variable: str | None = None
+    sea_level: float | None = None
     declared_nodata: bool = False
     lossless: bool = False
     rmse: float = 0.0
@@ -231,6 +252,16 @@ class Header(Record):
             require(ends == [(inputs, raster.data_planes)], "the network does not fit the field")
             require(len(field.offsets) == len(field.scales) == raster.data_planes, "a band has no scale")
             require(not any(group.seam_step for group in self.groups), "a field has seams")
+
+    def decoded_raster(self) -> Raster:
+        """The raster as other programs get it: if cells were changed, a tag says by how much in all."""
+        raster, notes = self.raster, self.notes
+        loss = 0.0 if notes.lossless else notes.bound or notes.max_error
+        if not loss:
+            return raster
+        total = min(loss + (raster.earlier_loss or 0.0), sys.float_info.max)
+        tags = {key: text for key, text in raster.tags.get("", {}).items() if not key.upper().endswith(LOSS_TAG)}
+        return replace(raster, tags=raster.tags | {"": tags | {LOSS_TAG: repr(total).removesuffix(".0")}})
 
     @property
     def planes(self) -> list[Plane]:

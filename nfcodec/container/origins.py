@@ -2,32 +2,31 @@
 
 import io
 import os
-import re
 import threading
+from collections.abc import Hashable
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
-from nfcodec.errors import NfzError, OptionError, explained
+from nfcodec.errors import NfzError, OptionError, explained, import_extra
+from nfcodec.forks import watch_forks
+from nfcodec.names import display_name, is_url
 
 Location = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
 
 
-def is_url(location: object) -> bool:
-    return isinstance(location, str) and re.match(r"[A-Za-z][\w+.-]+://", location) is not None
-
-
-def is_nfz_name(location: object) -> bool:
-    name = os.fspath(location) if isinstance(location, str | os.PathLike) else ""
-    return str(name.partition("?")[0] if is_url(name) else name).lower().endswith(".nfz")
+class ByteRange(NamedTuple):
+    data: bytes
+    revision: Hashable  # Changes when the file does: its size, with its time or its ETag.
 
 
 class Origin:
-    """Safe across threads."""
+    """Safe across threads and forks."""
 
     name: str
     location: Location  # What opens it again, also in another process.
+    remote = False  # Whether each read costs a request.
 
-    def read(self, offset: int, count: int) -> bytes:
+    def read(self, offset: int, count: int) -> ByteRange:
         """Fewer bytes than `count` only at the end."""
         raise NotImplementedError
 
@@ -41,19 +40,33 @@ class Origin:
 
 class _FileOrigin(Origin):
     def __init__(self, file: BinaryIO, name: str, location: Location) -> None:
-        self._file, self.name, self.location = file, name, location
+        self._file = file
+        self.name = name
+        self.location = location
         self._lock = threading.Lock()
+        self._shares_position = False
+        # Forked processes share a file's position, but pread does not use it.
+        self._can_pread = isinstance(getattr(file, "raw", file), io.FileIO) and hasattr(os, "pread")
         with explained(f"cannot read {name}", ValueError):
-            self._size = file.seek(0, os.SEEK_END)
+            file.seek(0, os.SEEK_END)
+            self._size = file.tell()
+        watch_forks(self)
 
-    def read(self, offset: int, count: int) -> bytes:
+    def after_fork(self) -> None:
+        self._lock = threading.Lock()
+        self._shares_position = not isinstance(self._file, io.BytesIO)
+
+    def read(self, offset: int, count: int) -> ByteRange:
         count = max(min(count, self._size - offset), 0)
         with self._lock, explained(f"cannot read {self.name}", ValueError):
-            # Forked processes share a file's position, but pread does not use it.
-            if isinstance(self.location, Path) and hasattr(os, "pread"):
-                return os.pread(self._file.fileno(), count, offset)
+            if self._can_pread:
+                data = os.pread(self._file.fileno(), count, offset)
+                status = os.fstat(self._file.fileno())
+                return ByteRange(data, (status.st_size, status.st_mtime_ns))
+            if self._shares_position:
+                raise NfzError(f"{self.name} was opened before a fork; open it again in this process")
             self._file.seek(offset)
-            return self._file.read(count)
+            return ByteRange(self._file.read(count), None)
 
     def size(self) -> int:
         return self._size
@@ -70,15 +83,17 @@ def open_origin(location: Location) -> Origin:
         data = bytes(location)
         return _FileOrigin(io.BytesIO(data), "the data", data)
     if is_url(location):
-        from nfcodec.container.remote import RemoteOrigin
+        import_extra("tenacity", "remote")
+        from nfcodec.container.remote import open_url
 
-        return RemoteOrigin(str(location))
+        return open_url(str(location))
     if isinstance(location, str | os.PathLike):
-        name, path = os.fspath(location), Path(location).absolute()
+        name = display_name(location)
+        path = Path(location).absolute()
         with explained(f"cannot read {name}", ValueError):
             return _FileOrigin(path.open("rb"), name, path)
     if isinstance(location, io.TextIOBase):
         raise NfzError("the file object is in text mode; open it with 'rb'")
     if not hasattr(location, "seek"):
         raise OptionError(f"expected a path, URL, file object or bytes, not {type(location).__name__}")
-    return _FileOrigin(location, str(getattr(location, "name", "the file object")), location)
+    return _FileOrigin(location, display_name(str(getattr(location, "name", "the file object"))), location)

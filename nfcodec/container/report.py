@@ -41,6 +41,7 @@ class Report:
     bound: float | None
     rmse: float
     max_error: float
+    earlier_loss: float | None  # The source was itself decoded from a lossy file, with this maximum error.
     weighted_rmse: float | None  # By area, on a longitude/latitude grid.
     between_rmse: float | None  # A field's, between the cells of a sample.
     physical: dict[str, Any] | None  # The errors times the bands' scale, with its unit.
@@ -102,6 +103,7 @@ def report_of(container: Container) -> Report:
         bound=notes.bound,
         rmse=notes.rmse,
         max_error=notes.max_error,
+        earlier_loss=raster.earlier_loss,
         weighted_rmse=notes.weighted_rmse,
         between_rmse=notes.between_rmse,
         physical=_physical(header),

@@ -2,6 +2,7 @@
 
 import io
 import os
+from dataclasses import replace
 from typing import Any, Unpack
 
 from numpy.typing import ArrayLike
@@ -13,8 +14,8 @@ from nfcodec.encoding.multiscale_file import encode_multiscale
 from nfcodec.encoding.settings import Options, Settings, check_options
 from nfcodec.errors import NfzError, OptionError, explained
 from nfcodec.parallel import Progress, no_progress
-from nfcodec.rasters.dataset_source import open_source
 from nfcodec.rasters.source import ArraySource, Source
+from nfcodec.reading.reader_source import open_source
 from nfcodec.staging import choose_output, staged
 
 
@@ -35,21 +36,26 @@ def compress(
     progress: Progress = no_progress,
     **options: Unpack[Options],
 ) -> Report:
-    """Compress a raster, given as a path or an open rasterio dataset, into a .nfz file.
+    """Compress a raster, given as a path, an open rasterio dataset or a Reader, into a .nfz file.
 
     With no target the result is lossless. `dst` defaults to `src` with the suffix .nfz, and gets its name only
     after it has been decoded and checked. `progress` is called with a stage, the work done and the work in all.
     """
     settings = check_options(options)
     with open_source(src, settings.variable, settings.nodata) as source:
-        if source.rounded and not settings.is_lossy:
-            raise NfzError(
-                f"{source.name} has more digits than GDAL reads from XYZ, so it cannot be lossless; give --max-error"
-            )
+        if source.rounded_members and not settings.is_lossy:
+            problem = f"{source.rounded_members[0]} has more digits than GDAL reads through a VRT"
+            raise NfzError(f"{problem}; compress it by itself, or give --max-error")
         output = choose_output(dst, source.name, ".nfz")
         with staged(output, source.files, overwrite) as path, path.open("w+b") as file:
             _draft(Context(source, settings, progress, str(path.parent))).write(file)
-    return info(output)
+            source.check_unchanged()
+            report = replace(info(file), path=str(output))
+            source_bytes = sum(path.stat().st_size for path in source.files)
+    if 0 < source_bytes < report.bytes:
+        growth = f"it is larger than its source, which takes {source_bytes:,} bytes"
+        return replace(report, advice="; ".join(filter(None, [report.advice, growth])))
+    return report
 
 
 def encode(array: ArrayLike, *, progress: Progress = no_progress, **options: Unpack[Options]) -> bytes:

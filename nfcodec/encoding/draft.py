@@ -11,7 +11,7 @@ from typing import BinaryIO
 import numpy as np
 from msgspec.structs import replace
 
-from nfcodec.container.file import Container, pack_front, seal_chunk
+from nfcodec.container.file import CRC_BYTES, Container, pack_front, seal_chunk
 from nfcodec.container.header import Architecture, Header, brief
 from nfcodec.container.tiling import Tiling
 from nfcodec.encoding.flats import HALO
@@ -67,12 +67,14 @@ class Draft:
         self._context, self._plan, self._tiling = context, plan, Tiling(plan.header)
         self._spool = tempfile.SpooledTemporaryFile(SPOOL_BYTES, dir=context.spool_folder)  # noqa: SIM115
         self._fingerprints, lengths = [], []
+        content_checksum = 0
         raster = plan.header.raster
         tallies, modelled = [Tally()] * raster.planes, set()
         results = ordered_map(self._encode, read_jobs(context.source, self._tiling), context.settings.threads)
         for group, chunk, fingerprint, outcomes in reported(results, "encoding", self._tiling.chunks, context.progress):
             self._spool.write(chunk)
             lengths.append(len(chunk))
+            content_checksum = zlib.crc32(chunk[-CRC_BYTES:], content_checksum)
             self._fingerprints.append(fingerprint)
             for plane, (tally, used_network) in zip(self._tiling.planes_of[group], outcomes, strict=True):
                 tallies[plane] += tally
@@ -81,7 +83,8 @@ class Draft:
             (tallies[plane] for plane in range(raster.data_planes) if not raster.is_exact(plane)), Tally()
         )
         header, networks = self._final_header(tallies, modelled)
-        self._front = pack_front(header, [pack_network(network) for network in networks], plan.frequencies, lengths)
+        weights = [pack_network(network) for network in networks]
+        self._front = pack_front(header, weights, plan.frequencies, lengths, content_checksum)
         self.size, self.notes = len(self._front) + sum(lengths), header.notes
 
     def __del__(self) -> None:
@@ -117,6 +120,7 @@ class Draft:
             preset=settings.preset,
             bound=settings.max_error,
             variable=settings.variable,
+            sea_level=settings.sea_level,
             declared_nodata=settings.nodata is not None,
             lossless=self.errors.identical,
             rmse=brief(self.errors.rmse * parts**0.5),

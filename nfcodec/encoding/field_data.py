@@ -1,5 +1,6 @@
 """What a field learns from and is measured on: a bounded sample of cells, and points between cells."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -41,31 +42,41 @@ class FieldData:
         self._context, self._rng, raster, tiling = context, rng, header.raster, Tiling(header)
         if any(raster.is_exact(plane) for plane in range(raster.data_planes)):
             raise OptionError(
-                f"a field cannot hold the palette, alpha, bool or float16 cells of {context.source.name}; "
+                f"a field cannot hold the palette, alpha, class, bool or float16 cells of {context.source.name}; "
                 "use the default preset"
             )
         share = MOST_VALUES / (raster.cells * raster.parts)
-        self.ranges = [np.zeros(0, raster.plane_type(0))] * raster.data_planes
-        parts = []
-        for job in read_jobs(context.source, tiling):
-            box = tiling.box(job.tile)
-            if job.group == 0:
-                size = box.shape[0] * box.shape[1]
-                rows, columns = np.divmod(np.flatnonzero(rng.random(size) < share), box.shape[1])
-                values = np.empty((raster.data_planes, len(rows)))
-                parts.append(
-                    Points(rows + (box.top + 0.5), columns + (box.left + 0.5), values, context.row_weights(box)[rows])
-                )
-            for plane, surroundings in zip(tiling.planes_of[job.group], job.pieces, strict=True):
-                if plane < raster.data_planes:
-                    piece = surroundings.crop(box.within(job.around))
-                    values[plane] = piece.numbers()[rows, columns]
-                    seen = np.concatenate([self.ranges[plane], piece.cells[piece.usable()]])
-                    self.ranges[plane] = extremes(seen) if len(seen) else seen
-        self.cells = Points.joined(parts)
+        self.cells, usable_values = self._draw_cells(tiling, share)
+        if share < 1 and usable_values * 2 < raster.cells * raster.parts:
+            # Most of the raster is empty, so the first draw found too few cells.
+            self.cells, _ = self._draw_cells(tiling, MOST_VALUES / max(usable_values, 1))
         self._windows = survey(
             context.source, range(raster.data_planes), max(WINDOW_VALUES // raster.data_planes, 1)
         ).windows
+
+    def _draw_cells(self, tiling: Tiling, share: float) -> tuple[Points, int]:
+        """This share of the cells, and the number of values at all positions where any plane is usable."""
+        context, raster = self._context, self._context.source.raster
+        self.ranges = [np.zeros(0, raster.plane_type(0))] * raster.data_planes
+        parts = []
+        usable_positions = 0
+        for tile, jobs in itertools.groupby(read_jobs(context.source, tiling), lambda job: job.tile):
+            box = tiling.box(tile)
+            rows, columns = np.nonzero(self._rng.random(box.shape) < share)
+            values = np.empty((raster.data_planes, len(rows)))
+            anywhere = np.zeros(box.shape, bool)
+            for job in jobs:
+                for plane, surroundings in zip(tiling.planes_of[job.group], job.pieces, strict=True):
+                    if plane < raster.data_planes:
+                        piece = surroundings.crop(box.within(job.around))
+                        values[plane] = piece.crop((rows, columns)).numbers()
+                        anywhere |= (usable := piece.usable())
+                        seen = np.concatenate([self.ranges[plane], piece.cells[usable]])
+                        self.ranges[plane] = extremes(seen) if len(seen) else seen
+            usable_positions += int(np.count_nonzero(anywhere))
+            drawn = Points(rows + (box.top + 0.5), columns + (box.left + 0.5), values, context.row_weights(box)[rows])
+            parts.append(Points.joined([drawn]))
+        return Points.joined(parts), usable_positions * raster.data_planes
 
     def scaled(self, field: Field) -> Field:
         """The field with outputs that are about -1 to 1. Bands share a scale, since their errors add up."""

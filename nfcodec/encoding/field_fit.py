@@ -102,7 +102,7 @@ class FieldTask:
         """Train for `steps`, or until the stored network is `good_enough`."""
         from nfcodec.training.field_error import field_batches
         from nfcodec.training.loop import Schedule, Trainer
-        from nfcodec.training.runtime import choose_device, torch_threads
+        from nfcodec.training.runtime import choose_device, training_mode
 
         settings, field = self.context.settings, self.field
         device, frequencies = choose_device(settings.device), design.frequencies(self.rng)
@@ -129,7 +129,7 @@ class FieldTask:
             rough_until=0.0 if good_enough else 0.9,
         )
         shown = stage
-        with torch_threads(min(settings.threads, 1 + size * design.parameters // PRODUCTS_PER_THREAD)):
+        with training_mode(device, min(settings.threads, 1 + size * design.parameters // PRODUCTS_PER_THREAD)):
             trainer = Trainer(design.first_weights(self.rng), schedule, device)
             for step in range(1, steps + 1):
                 loss = trainer.step(next(batches))

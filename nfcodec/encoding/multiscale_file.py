@@ -8,11 +8,11 @@ from nfcodec.container.tiling import Tiling
 from nfcodec.encoding.draft import Context, Draft, Job, Plan
 from nfcodec.encoding.layout import modelled_groups, plane_groups, tile_shape
 from nfcodec.encoding.quantizer import Fidelity
-from nfcodec.encoding.records import Prepared, Record, Style, Traits, exact_record
+from nfcodec.encoding.records import Record, Style, Traits, encode_plane
 from nfcodec.encoding.rehearsal import Programs, guides_at
 from nfcodec.encoding.search import land
 from nfcodec.encoding.starting import SHAPES, starting_network
-from nfcodec.encoding.study import MOST_EXTENT, Estimate, Study
+from nfcodec.encoding.study import Estimate, Study
 from nfcodec.encoding.styles import styles_for
 from nfcodec.encoding.tuning import Networks, programs_of, rounding_costs, shapes_for, starting_networks, tune
 from nfcodec.errors import too_small
@@ -61,7 +61,9 @@ class _Planner:
         """From one that is lossless to one that leaves no corrections."""
         finest = self._study.finest_step
         widest = Fidelity(self._bound).nominal_step(self._dtype)
-        return finest / 2, max(min(256 * self._study.extent, widest), finest)
+        # Rounding to steps of the RMSE's own size meets it, so floats never need finer ones.
+        lowest = min(finest / 2, self._context.settings.rmse or finest) if self._dtype.kind == "f" else finest / 2
+        return lowest, max(min(256 * self._study.extent, widest), finest)
 
     def _first_guess(self) -> float:
         return 3.5 * (self._context.settings.rmse or self._study.extent / 2000)
@@ -144,18 +146,17 @@ class _Planner:
                 Plane(network=order.index(guides_at(at)), guides=guides_at(at)) if modelled else Plane()
                 for at in range(len(group))
             ]
-            groups.append(Group(planes=planes, seam_step=seam_step if any(map(traits.get, group)) else 0.0))
+            seamed = any(own and own.exact_bytes_per_cell is None for own in map(traits.get, group))
+            groups.append(Group(planes=planes, seam_step=seam_step if seamed else 0.0))
 
         def encode(job: Job, tiling: Tiling) -> list[Record]:
             box, edges = tiling.coded_box(job.tile, job.group)
             walker, inside, records = Walker(box.shape), box.within(job.around), []
             for at, (plane, piece) in enumerate(zip(tiling.planes_of[job.group], job.pieces, strict=True)):
-                if own := traits.get(plane):
-                    records.append(
-                        Prepared(piece, inside, style, own, edges, seam_step).encode(walker, programs[guides_at(at)])
-                    )
-                else:
-                    records.append(exact_record(piece.cells[inside]))
+                own = traits.get(plane)
+                records.append(
+                    encode_plane(piece, inside, style, own, edges, seam_step, walker, programs.get(guides_at(at)))
+                )
                 walker.next_band()
             return records
 
@@ -189,11 +190,13 @@ class _Planner:
 
         slope = min(0.7 + 0.15 * self._bits, 1.0) if budget is None else _size_slope(self._bits)
         step = style.fidelity.step
+        lowest_step = self._step_limits()[0]
         errors = attempt(step)[1].errors
-        if errors.high - errors.low > self._study.extent:
-            missed = self._study.extent <= self._study.finest_step  # The sample was constant.
-            self._study.extent = min(errors.high - errors.low, MOST_EXTENT)
-            step = self._first_guess() if missed else step
+        missed = self._study.extent <= self._study.finest_step  # The sampled bands were constant.
+        self._study.widen(errors.low, errors.high, self._dtype)
+        step = self._first_guess() if missed else step
+        if step <= lowest_step and lowest_step != self._step_limits()[0]:
+            attempt.cache_clear()  # This step no longer stands for a lossless file.
         return land(attempt, self._target, step, self._step_limits(), slope, tries=12)[1]
 
 

@@ -6,14 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nfcodec.cells.zones import bits_of
+from nfcodec.cells.zones import bits_of, extremes
 from nfcodec.encoding.lattice import integer_spacing, last_place, lattice_scaling, lies_on
-from nfcodec.multiscale.scaling import SMALLEST_STEP, FloatBits, Scaling
+from nfcodec.multiscale.scaling import MOST_LEVEL, SMALLEST_STEP, FloatBits, Scaling
 
 JUST_UNDER = 1 - 2.0**-20
 LARGEST_STEP = 2.0**126
 MOST_SNAPPED_WIDTH = 63  # Wider bins gain nothing from holding whole levels.
 CONTEXT_BITS = 24  # Of a float32.
+JUDGED_CELLS = 4096  # Of a tile, for choices that depend on how its values are spread.
+PATCH_BITS = 40  # A float32 and its position.
+MAX_OUTLIER_SHARE = 1 / 8
+# How many steps below and above the typical cell the model reaches. Levels count up from the lowest cell, so a deep
+# pit would leave a float32 context no digits for all the others.
+REACH_BELOW, REACH_ABOVE = 2.0**CONTEXT_BITS, MOST_LEVEL / 16
 
 
 class Fidelity(NamedTuple):
@@ -37,6 +43,41 @@ def limit_for(bound: float, dtype: np.dtype) -> float:
         return float(math.floor(bound))
     rounded = dtype.type(min(bound, float(np.finfo(dtype).max)))
     return float(rounded if float(rounded) <= bound else np.nextafter(rounded, dtype.type(0)))
+
+
+def core_range(values: np.ndarray, span: np.ndarray, step: float) -> np.ndarray | None:
+    """The range without the few cells that are too far from the rest for the model. None if there are none."""
+    if float(span[1]) - float(span[0]) <= step * REACH_BELOW:
+        return None
+    shares = [MAX_OUTLIER_SHARE, 0.5, 1 - MAX_OUTLIER_SHARE]
+    low, middle, high = map(float, np.quantile(values[:: len(values) // JUDGED_CELLS + 1], shares, method="nearest"))
+    spread = 64 * (high - low)
+    limits = np.array([middle - max(step * REACH_BELOW, spread), middle + max(step * REACH_ABOVE, spread)])
+    near = values[(limits[0] <= values) & (values <= limits[1])]
+    return extremes(near) if len(values) * (1 - MAX_OUTLIER_SHARE) <= len(near) < len(values) else None
+
+
+def _float32_reach(values: np.ndarray, limit: float) -> float:
+    """How far to let cells move before they are rounded to float32, where that rounding is near the limit.
+
+    Allowing for the largest cell's rounding narrows every bin. Often it is cheaper to patch the few that miss.
+    """
+    places = np.arange(0, len(values), len(values) // JUDGED_CELLS + 1)
+    with np.errstate(all="ignore"):
+        spacings = np.spacing(np.abs(values[places]).clip(0, 1e38)).astype(np.float64)
+        # From here on, a cell rounds to a float that is past the limit.
+        thresholds = (np.floor(limit / spacings) + 0.5) * spacings
+        paying = np.mean(np.abs(values[places] - values[places - 1].astype(np.float64)) > limit)
+    reaches = np.unique(np.minimum(thresholds, limit))
+    misses = (1 - thresholds / reaches[:, None]).clip(0).mean(axis=1)
+    return float(reaches[np.argmin(misses * PATCH_BITS - max(paying, 0.01) * np.log2(reaches))])
+
+
+def _saved_bits(values: np.ndarray, step: float) -> float:
+    """For a typical cell, by bins of this width against its own last place."""
+    with np.errstate(all="ignore"):
+        spacings = np.spacing(np.abs(values[:: len(values) // JUDGED_CELLS + 1])).astype(np.float64)
+        return float(np.log2(step / spacings).clip(-PATCH_BITS, CONTEXT_BITS).mean())
 
 
 def _float_bits(values: np.ndarray, span: np.ndarray) -> Scaling:
@@ -70,7 +111,10 @@ def _for_floats(
     spacing = last_place(float(np.abs(span).max()), span.dtype)
     rounding = spacing * (0.5 if span.itemsize == 4 else 4)
     limit = np.inf if fidelity.bound is None else limit_for(fidelity.bound, span.dtype)
-    step = min(fidelity.nominal_step(span.dtype), 2 * (limit - rounding))
+    reach = limit - rounding
+    if span.itemsize == 4 and 0 < limit < 64 * rounding:
+        reach = _float32_reach(values, limit)
+    step = min(fidelity.nominal_step(span.dtype), 2 * reach)
     if lattice is not None:
         unit, width = float(lattice), 1
         if fidelity.step is None:
@@ -80,7 +124,10 @@ def _for_floats(
         gains = step <= unit * 1.02 if width == 1 else width * unit > step * 1.02 and snapped.top < 2**22
         if gains and width <= MOST_SNAPPED_WIDTH and snapped.in_range and lies_on(values, lattice):
             return snapped, (width - 1) / 2
-    if step > max(4 * rounding, 2 * SMALLEST_STEP) and (stepped := _stepped(span, step, limit - rounding))[0].in_range:
+    worthwhile = step > 2 * SMALLEST_STEP and (
+        step > 4 * rounding or (span.itemsize == 4 and _saved_bits(values, step) > 1)
+    )
+    if worthwhile and (stepped := _stepped(span, step, reach))[0].in_range:
         return stepped
     return _float_bits(values, span), 0.0
 

@@ -14,7 +14,7 @@ from nfcodec.container.header import Multiscale
 from nfcodec.container.tiling import Edges
 from nfcodec.container.wire import block, varint
 from nfcodec.encoding.aims import choose_aims, seam_aims
-from nfcodec.encoding.quantizer import Fidelity, choose_scaling, limit_for
+from nfcodec.encoding.quantizer import Fidelity, choose_scaling, core_range, limit_for
 from nfcodec.encoding.tally import misses
 from nfcodec.encoding.zoning import class_zones, multiscale_zones
 from nfcodec.entropy.rans import write_stream
@@ -25,6 +25,8 @@ from nfcodec.multiscale.seams import encode_seams
 from nfcodec.multiscale.tile import prepare_tile, uses_seams
 from nfcodec.network.forward import Program
 from nfcodec.reading.chunks import RAW, ZONED
+
+SMALLEST_NETWORK_BYTES = 500
 
 
 class Record(NamedTuple):
@@ -68,6 +70,8 @@ class Traits:
     lattice: Fraction | None
     widespread: np.ndarray  # Values that fill large areas, such as the sea's.
     repetitive: bool = False  # Zstandard comes close to the model.
+    # The sampled part was smaller without the model, and took at most this much.
+    exact_bytes_per_cell: float | None = None
 
 
 class Prepared:
@@ -91,18 +95,29 @@ class Prepared:
             return
         roles = zones.cell_roles()
         values = cells[roles == CODED] if zones.roles.any() else cells.ravel()
+        self._modelled = cells
+        self._outliers = np.zeros(0, np.int64)
+        if step and (core := core_range(values, zones.coded_range(), step)) is not None:
+            self._outliers = np.flatnonzero((roles == CODED) & ((cells < core[0]) | (cells > core[1])))
+            self._modelled = cells.copy()
+            self._modelled.put(self._outliers, cells.take(self._outliers).clip(*core))
+            self._zones = zones = zones.narrowed(core)
+            values = values.clip(*core)
         self._scaling, self._tolerance = choose_scaling(values, zones.coded_range(), style.fidelity, traits.lattice)
         if not self._scaling.in_range:
             self._zones = None
             return
         self.coded_cells, self.lossless = len(values), self._scaling.width == 1
-        self._source = self._aims = self._scaling.levels(cells)
+        self._source = self._aims = self._scaling.levels(self._modelled)
         self._first_level = round(self._source[0, 0] if roles[0, 0] == CODED else self._scaling.levels(values[:1])[0])
         self._seam_block = b""
         self._seams: list[np.ndarray] = []
         if uses_seams(self._scaling, edges):
             slack = style.seam_smoothing * (step - seam_step) / 2
-            packed, self._seams = encode_seams(seam_aims(surroundings, inside, roles != HOLE, edges, slack), seam_step)
+            aims = seam_aims(surroundings, inside, roles != HOLE, edges, slack)
+            if len(self._outliers):
+                aims = [line.clip(*zones.coded_range()) for line in aims]
+            packed, self._seams = encode_seams(aims, seam_step)
             self._seam_block = block(packed)
         if len(style.model.narrowing) > 1 and not self.lossless:
             self._aims = choose_aims(self._source, roles == HOLE, self._new_tile().widths)
@@ -130,11 +145,12 @@ class Prepared:
         parts = [zones_record(zones, cells).data, scaling.pack(), varint(self._first_level), self._seam_block]
         parts.append(block(write_stream(codes, indices)))
         if isinstance(scaling, FloatBits):
-            parts.append(block(scaling.pack_low_bits(cells, tile.roles == CODED)))
-            decoded = cells.copy()
+            parts.append(block(scaling.pack_low_bits(self._modelled, tile.roles == CODED)))
+            decoded = self._modelled.copy()
         else:
             decoded = zones.confine(scaling.cells(tile.levels))
         patched = np.zeros(0, np.int64) if bound is None else misses(cells, decoded, limit_for(bound, cells.dtype))
+        patched = np.union1d(patched, self._outliers) if len(self._outliers) else patched
         decoded.put(patched, cells.take(patched))
         record = Record(b"".join([*parts, pack_patches(cells, patched)]), decoded, True)
         doubtful = self._traits.repetitive or len(record.data) > 0.8 * cells.nbytes
@@ -142,3 +158,30 @@ class Prepared:
             walker.forget_band()
             return raw
         return record
+
+
+def encode_plane(
+    surroundings: Piece,
+    inside: tuple[slice, slice],
+    style: Style,
+    traits: Traits | None,
+    edges: Edges,
+    seam_step: float,
+    walker: Walker,
+    program: Program | None,
+) -> Record:
+    """With the model, unless the plane has no `traits` or this tile is smaller without it."""
+    cells = surroundings.cells[inside]
+    if traits is None or program is None:
+        return exact_record(cells)
+    if traits.exact_bytes_per_cell is None:
+        return Prepared(surroundings, inside, style, traits, edges, seam_step).encode(walker, program)
+    exact = exact_record(cells)
+    like_the_sample = len(exact.data) <= 1.25 * traits.exact_bytes_per_cell * cells.size
+    if len(exact.data) < SMALLEST_NETWORK_BYTES or (like_the_sample and not style.fidelity.nominal_step(cells.dtype)):
+        return exact
+    modelled = Prepared(surroundings, inside, style, traits, edges, seam_step).encode(walker, program)
+    if len(modelled.data) + SMALLEST_NETWORK_BYTES < 0.9 * len(exact.data):
+        return modelled
+    walker.forget_band()
+    return exact

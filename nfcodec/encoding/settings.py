@@ -133,6 +133,8 @@ def _checked(name: str, value: Any) -> Any:
         if name in ("max_error", "rmse") and value < 0:
             raise OptionError(f"{flag(name)} must be 0 or more, not {value}")
         return int(value) if name == "nodata" and isinstance(value, numbers.Integral) else float(value)
+    if name == "variable":
+        return str(value)  # A TIFF's page is a number.
     return parse_size(value) if name == "size" else value
 
 

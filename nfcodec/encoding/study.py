@@ -7,9 +7,9 @@ import numpy as np
 
 from nfcodec.cells.piece import Piece
 from nfcodec.cells.zones import extremes
-from nfcodec.encoding.lattice import float_lattice, typical_last_place
+from nfcodec.encoding.lattice import float_lattice, last_place, typical_last_place
 from nfcodec.encoding.layout import modelled_groups
-from nfcodec.encoding.records import Style, Traits, exact_record, raw_record
+from nfcodec.encoding.records import SMALLEST_NETWORK_BYTES, Style, Traits, exact_record, raw_record
 from nfcodec.encoding.rehearsal import Programs, Rehearsal
 from nfcodec.encoding.survey import Sample, survey
 from nfcodec.encoding.tally import Tally
@@ -18,7 +18,6 @@ from nfcodec.rasters.source import Source
 MOST_GROUPS = 6  # More are taken to be like the nearest sampled one.
 PROBE_SIDE = 128
 MOST_PROBE_CELLS = 8 * PROBE_SIDE**2
-SMALLEST_NETWORK_BYTES = 500
 RECORD_BYTES = 30
 MOST_EXTENT = 1e34  # Steps are float32.
 
@@ -59,11 +58,11 @@ class Study:
         self.groups = [modelled[pick] for pick in picks]
         planes = max(sum(map(len, self.groups)), 1)
         self._share = planes / max(sum(map(len, modelled)), 1)
-        self._cells = raster.height * raster.width * planes
         probe_cells = max(min(MOST_PROBE_CELLS // planes, cells or raster.height * raster.width // 16), PROBE_SIDE**2)
         self.samples = [survey(source, group, (cells or 2**21) // planes) for group in self.groups]
         self.probes = [sample.thinned(probe_cells, PROBE_SIDE) for sample in self.samples]
         self.traits: list[list[Traits | None]] = []
+        self._unmodelled: dict[int, Traits] = {}  # By plane, where that was judged from a part of it.
         self.finest_step, self.extent = np.inf, 0.0
         for sample, probe in zip(self.samples, self.probes, strict=True):
             self.traits.append([self._traits(sample, probe, at) for at in range(len(probe.windows[0].pieces))])
@@ -79,8 +78,18 @@ class Study:
         self.extent = min(max(self.extent, high - low, self.finest_step), MOST_EXTENT)
         return Traits(lattice, _widespread([window.pieces[position] for window in sample.windows]))
 
+    def widen(self, low: float, high: float, dtype: np.dtype) -> None:
+        """Take in the whole raster's range, once a pass over it has shown that."""
+        self.extent = min(max(self.extent, high - low), MOST_EXTENT)
+        partial = self._share < 1 or any(probe.scale != 1 for probe in self.probes)
+        if partial and dtype.kind == "f" and high > low:
+            # The sample's lattice need not be that of the cells outside it.
+            self.finest_step = min(self.finest_step, max(last_place(max(-low, high), dtype), 1e-30))
+
     def traits_of(self, plane: int, position: int) -> Traits | None:
         """For a plane at this position in its group."""
+        if plane in self._unmodelled:
+            return self._unmodelled[plane]
         nearest = min(range(len(self.groups)), key=lambda at: abs(self.groups[at].start + position - plane))
         traits = self.traits[nearest][min(position, len(self.traits[nearest]) - 1)]
         # A plane that was not sampled gets the model, and each of its tiles is checked against Zstandard.
@@ -102,14 +111,15 @@ class Study:
         coded = sum(rehearsal.coded_cells() * rehearsal.scale for rehearsal in rehearsals)
         errors = sum((errors for _, errors in results), Tally())
         # Constant blocks are not in the sample, and have no error.
-        busy = sum(r.scale * sum(w.cells * len(w.pieces) for w in r.windows) for r in rehearsals) / self._cells
-        return Estimate(float(size / self._share), float(8 * size / max(coded, 1)), errors.rmse * min(busy, 1) ** 0.5)
+        varied = sum(errors.cells * rehearsal.scale for (_, errors), rehearsal in zip(results, rehearsals, strict=True))
+        varied_share = min(varied / max(sum(sample.usable_cells for sample in self.samples), 1), 1)
+        return Estimate(float(size / self._share), float(8 * size / max(coded, 1)), errors.rmse * varied_share**0.5)
 
     def choose_methods(self, style: Style, programs: Programs, may_skip_model: bool) -> Estimate:
         """Take the model off planes that are smaller without it: class rasters, patterns, tiny rasters."""
         rehearsals = self.rehearse(style)
         results = [rehearsal.encode(programs) for rehearsal in rehearsals]
-        for probe, traits, (sizes, _) in zip(self.probes, self.traits, results, strict=True):
+        for group, probe, traits, (sizes, _) in zip(self.groups, self.probes, self.traits, results, strict=True):
             for position, own in enumerate(traits):
                 blocks = [np.ascontiguousarray(window.pieces[position].cells) for window in probe.windows]
                 # A rough look at two blocks rules out most planes.
@@ -126,8 +136,12 @@ class Study:
                 )
                 if own is None or not may_skip_model or (raw > 1.5 * limit and not patchy):
                     continue
-                if sum(len(exact_record(cells).data) for cells in blocks) < limit:
+                exact_sizes = np.array([len(exact_record(cells).data) for cells in blocks])
+                if exact_sizes.sum() < limit:
                     traits[position] = None
+                    if probe.scale != 1:
+                        rate = float((exact_sizes / [cells.size for cells in blocks]).max())
+                        self._unmodelled[group[position]] = replace(own, exact_bytes_per_cell=rate)
                 elif raw < 1.2 * sizes[position]:
                     traits[position] = replace(own, repetitive=True)
         return self._estimate(rehearsals, results)

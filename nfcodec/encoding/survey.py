@@ -9,10 +9,12 @@ from nfcodec.cells.zones import bits_of
 from nfcodec.container.tiling import Box
 from nfcodec.encoding.layout import tile_shape
 from nfcodec.rasters.source import Source
+from nfcodec.rasters.streaming import SPAN_BYTES
 
 WINDOWS_PER_ROW = 4  # They share strips, which a striped file then decodes once.
-MOST_ATTEMPTS = 4
-GOLDEN = 0.6180339887
+MAX_ATTEMPTS = 4
+MIN_VARIED_SHARE = 0.6  # Of the windows wanted. With fewer, the whole raster is searched.
+GOLDEN_RATIO = 0.6180339887
 
 
 class Window(NamedTuple):
@@ -26,29 +28,40 @@ class Window(NamedTuple):
     def cells(self) -> int:
         return self.box.shape[0] * self.box.shape[1]
 
-    @property
-    def busy(self) -> bool:
-        return any(
-            (bits := bits_of(piece.cells[::3, ::3])).min() != bits.max() or bits.size < 64 for piece in self.pieces
+    def usable_cells(self) -> int:
+        return sum(int(np.count_nonzero(piece.usable())) for piece in self.pieces)
+
+    def variation(self) -> int:
+        """How many cells differ from the one before them. Bytes go roughly with this."""
+        planes = [bits_of(piece.cells) for piece in self.pieces]
+        return sum(
+            int(np.count_nonzero(bits[:, 1:] != bits[:, :-1]) + np.count_nonzero(bits[1:, 0] != bits[:-1, 0]))
+            for bits in planes
         )
 
 
 class Sample(NamedTuple):
-    windows: list[Window]
+    windows: list[Window]  # Constant ones are left out, since they cost nothing.
     scale: float  # From a total over the windows to one over the raster.
+    usable_cells: float  # In the whole raster, over the sampled planes.
 
     def thinned(self, cells: int, side: int) -> "Sample":
-        """Evenly spread busy blocks that hold about `cells` cells, if there are more."""
+        """Evenly spread blocks that hold about `cells` cells, if there are more."""
         if sum(window.cells for window in self.windows) <= cells:
             return self
         blocks = [
             window.crop(box) for window in self.windows for box in window.box.blocks(*_window_shape(window.box, side))
         ]
-        blocks = [block for block in blocks if block.busy] or blocks[:1]
-        sizes = np.cumsum([block.cells for block in blocks])
-        count = max(cells // side**2, 1)
-        chosen = [blocks[at] for at in np.unique(np.searchsorted(sizes, (np.arange(count) + 0.5) / count * sizes[-1]))]
-        return Sample(chosen, self.scale * sizes[-1] / sum(block.cells for block in chosen))
+        blocks = [block for block in blocks if block.variation()] or blocks[:1]
+        chosen, scale = _spread([block.cells for block in blocks], max(cells // side**2, 1))
+        return Sample([blocks[at] for at in chosen], self.scale * scale, self.usable_cells)
+
+
+def _spread(weights: list[int], count: int) -> tuple[np.ndarray, float]:
+    """Up to `count` positions at even shares of the weight, and the whole weight over theirs."""
+    ends = np.cumsum(weights)
+    chosen = np.unique(np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1]))
+    return chosen, float(ends[-1] / np.take(weights, chosen).sum())
 
 
 def _window_shape(whole: Box, side: int) -> tuple[int, int]:
@@ -56,28 +69,47 @@ def _window_shape(whole: Box, side: int) -> tuple[int, int]:
     return max(side, min(side**2 // width, 8192)), max(side, min(side**2 // height, 8192))
 
 
-def survey(source: Source, planes: range, cells: int, side: int = 256) -> Sample:
+def _search(source: Source, planes: range, whole: Box, shape: tuple[int, int], count: int) -> Sample:
+    """Reads every cell, for a raster that is mostly constant."""
+    window_bytes = shape[0] * shape[1] * len(planes) * source.raster.plane_type(0).itemsize
+    variations: dict[Box, int] = {}
+    usable_cells = 0
+    for span in whole.blocks(shape[0], shape[1] * max(SPAN_BYTES // window_bytes // 8, 1)):
+        strip = Window(span, source.read(planes, span))
+        usable_cells += strip.usable_cells()
+        if strip.variation():
+            variations |= {box: found for box in span.blocks(*shape) if (found := strip.crop(box).variation())}
+    boxes = list(variations) or [next(whole.blocks(*shape))]
+    scale = 1.0
+    if len(boxes) > count:
+        chosen, scale = _spread(list(variations.values()), count)
+        boxes = [boxes[at] for at in chosen]
+    return Sample([Window(box, source.read(planes, box)) for box in boxes], scale, usable_cells)
+
+
+def survey(source: Source, planes: range, cells: int, side: int = 256, attempts: int = MAX_ATTEMPTS) -> Sample:
     """The whole raster if it has at most `cells` cells, or else spread windows that are not constant."""
     raster = source.raster
     whole = Box(0, 0, raster.height, raster.width)
     if raster.height * raster.width <= cells:
         everything = Window(whole, source.read(planes, whole))
-        return Sample([everything.crop(box) for box in whole.blocks(*tile_shape(raster))], 1.0)
+        tiles = [everything.crop(box) for box in whole.blocks(*tile_shape(raster))]
+        return Sample(tiles, 1.0, everything.usable_cells())
     rows, columns = _window_shape(whole, side)
     down, across = -(-raster.height // rows), -(-raster.width // columns)
     wanted = max(cells // side**2, 1)
     strips = min(max(wanted // min(WINDOWS_PER_ROW, across), 1), down)
+    per_strip = -(-wanted // strips)
     seen: dict[Box, Window] = {}
-    for attempt in range(MOST_ATTEMPTS):
+    for attempt in range(attempts):
         for strip in range(strips):
-            top = int((strip + (0.5 + attempt * GOLDEN) % 1) / strips * down) * rows
-            for place in range(count := -(-wanted // strips)):
-                left = int((place + (0.5 + (strip + attempt) * GOLDEN) % 1) / count * across) * columns
+            top = int((strip + (0.5 + attempt * GOLDEN_RATIO) % 1) / strips * down) * rows
+            for place in range(per_strip):
+                left = int((place + (0.5 + (strip + attempt) * GOLDEN_RATIO) % 1) / per_strip * across) * columns
                 if (box := Box(top, left, top + rows, left + columns).clipped(whole)) not in seen:
                     seen[box] = Window(box, source.read(planes, box))
-        busy = [window for window in seen.values() if window.busy]
-        if len(busy) >= wanted * 0.6:
-            break
-    return Sample(
-        busy or [*seen.values()][:1], raster.height * raster.width / sum(window.cells for window in seen.values())
-    )
+        varied = [window for window in seen.values() if window.variation()]
+        if len(varied) >= (wanted * MIN_VARIED_SHARE if attempts > 1 else len(seen)):
+            scale = raster.height * raster.width / sum(window.cells for window in seen.values())
+            return Sample(varied, scale, scale * sum(window.usable_cells() for window in seen.values()))
+    return _search(source, planes, whole, (rows, columns), wanted)

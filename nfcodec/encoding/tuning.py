@@ -85,7 +85,7 @@ def tune(
 ) -> Networks:
     from nfcodec.training.code_length import lessons
     from nfcodec.training.loop import Schedule, Trainer
-    from nfcodec.training.runtime import choose_device, torch_threads
+    from nfcodec.training.runtime import choose_device, training_mode
 
     settings, tuned = context.settings, dict(networks)
     device, rng = choose_device(settings.device), np.random.default_rng(settings.seed)
@@ -97,7 +97,7 @@ def tune(
         schedule = Schedule(count, settings.learning_rate or LEARNING_RATE, settings.weights, coarseness_for(size))
         gather = _Gatherer(rehearsals, tuned, guides, min(max(count, 400) * SAMPLES_PER_STEP, MOST_SAMPLES))
         # The matrices are too small to share, and one thread makes the file independent of --threads.
-        with torch_threads(1):
+        with training_mode(device, threads=1):
             trainer = Trainer(networks[guides].unrounded, schedule, device)
             batches = lessons(trainer, gather, lossless, dead_zone, rng)
             for step in range(count):

@@ -6,64 +6,72 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace as replace_field
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import DTypeLike
 
 from nfcodec.container.header import Header, Raster
-from nfcodec.container.origins import Location, is_nfz_name
+from nfcodec.container.origins import Location
 from nfcodec.container.report import Report, report_of
 from nfcodec.container.tiling import Box
 from nfcodec.errors import OptionError, explained
+from nfcodec.export.drivers import Driver
 from nfcodec.export.geotiff import plan_validity, storable
-from nfcodec.export.grids import Grid, GridSize, axes_of, choose_grid
+from nfcodec.export.grids import Grid, GridSize, axes_of, choose_grid, turn_shifts
+from nfcodec.export.stale import stale_sidecars
 from nfcodec.export.warp import warper
-from nfcodec.export.writing import CellSource, Output, choose_driver
+from nfcodec.export.writing import CellSource, Output
+from nfcodec.names import is_nfz_name
 from nfcodec.parallel import Progress, no_progress
-from nfcodec.rasters.dataset_source import local_files
+from nfcodec.rasters.crs import crs_text, height_reference
+from nfcodec.rasters.files import local_files, member_names
 from nfcodec.rasters.gdal import ERRORS, open_dataset, streaming
-from nfcodec.rasters.metadata import crs_text
+from nfcodec.rasters.metadata import parse_rpcs
 from nfcodec.reading.reader import Reader
 from nfcodec.reading.render import Rendered, natural_dtype, parse_dtype, parse_resampling, render
 from nfcodec.reading.sampler import Axis
 from nfcodec.staging import choose_output, staged
 
 
-def _moved_rpcs(rpcs: dict[str, str], axes: tuple[Axis, Axis]) -> dict[str, str]:
+def _moved_rpcs(tags: dict[str, str], axes: tuple[Axis, Axis], name: str) -> dict[str, str]:
     """RPCs count from the first cell's centre."""
-    moved = dict(rpcs)
-    for prefix, axis in zip(("LINE", "SAMP"), axes, strict=True):
-        offset, scale = (float(rpcs[f"{prefix}_{name}"].split()[0]) for name in ("OFF", "SCALE"))
-        moved[f"{prefix}_OFF"], moved[f"{prefix}_SCALE"] = (
-            repr((offset + 0.5 - axis.origin) / axis.scale - 0.5),
-            repr(scale / axis.scale),
-        )
+    rpcs = parse_rpcs(tags, name).to_dict()
+    moved = dict(tags)
+    for prefix, axis in zip(("line", "samp"), axes, strict=True):
+        moved[f"{prefix}_off".upper()] = repr((rpcs[f"{prefix}_off"] + 0.5 - axis.origin) / axis.scale - 0.5)
+        moved[f"{prefix}_scale".upper()] = repr(rpcs[f"{prefix}_scale"] / axis.scale)
     return moved
 
 
-def _on_grid(raster: Raster, grid: Grid, axes: tuple[Axis, Axis] | None, dtype: np.dtype) -> Raster:
+def _on_grid(reader: Reader, grid: Grid, axes: tuple[Axis, Axis] | None, dtype: np.dtype) -> Raster:
     """The raster's description, with whatever counts in cells moved to the new grid."""
+    raster = replace(reader.tiles.header.decoded_raster(), dtype=dtype.name)
+    if grid.crs != reader.crs:
+        raster.crs = crs_text(grid.crs)
+        heights = reader.crs and height_reference(reader.crs)
+        if heights and not height_reference(grid.crs):
+            # The heights are as they were, though the new CRS does not say so.
+            raster.tags = raster.tags | {"": raster.tags.get("", {}) | {"VERTICAL_DATUM": heights}}
     if axes == (Axis(0, 1, raster.height), Axis(0, 1, raster.width)):
-        return replace(raster, dtype=dtype.name)
-    changes = {"width": grid.width, "height": grid.height, "dtype": dtype.name, "wrap": 0, "dimensions": 3}
-    transform, tags = (tuple(grid.transform[:6]), {name: own for name, own in raster.tags.items() if name != "RPC"})
-    if axes is None:
-        return replace(raster, **changes, transform=transform, crs=crs_text(grid.crs), gcps=[], tags=tags)
-    rows, columns = axes
-    gcps = [
-        replace(p, row=(p.row - rows.origin) / rows.scale, col=(p.col - columns.origin) / columns.scale)
-        for p in raster.gcps
-    ]
-    if {"LINE_OFF", "SAMP_OFF", "LINE_SCALE", "SAMP_SCALE"} <= set(rpcs := raster.tags.get("RPC", {})):
-        tags["RPC"] = _moved_rpcs(rpcs, axes)
-    return replace(
-        raster,
-        **changes,
-        transform=None if raster.transform is None and (gcps or rpcs) else transform,
-        gcps=gcps,
-        tags=tags,
-    )
+        return raster
+    tags = dict(raster.tags)
+    rpcs = tags.pop("RPC", None)
+    transform: Any = tuple(grid.transform[:6])
+    gcps = []
+    if axes is not None:
+        rows, columns = axes
+        gcps = [
+            replace(point, row=(point.row - rows.origin) / rows.scale, col=(point.col - columns.origin) / columns.scale)
+            for point in raster.gcps
+        ]
+        if rpcs:
+            tags["RPC"] = _moved_rpcs(rpcs, axes, reader.name)
+        if raster.transform is None and (gcps or rpcs):
+            transform = None
+    shape: dict[str, Any] = {"width": grid.width, "height": grid.height, "wrap": 0, "dimensions": 3}
+    return replace(raster, **shape, transform=transform, gcps=gcps, tags=tags)
 
 
 def _check_range(header: Header, dtype: np.dtype) -> None:
@@ -95,25 +103,34 @@ def _opened(like: Any) -> AbstractContextManager[Any]:
     return nullcontext(like)
 
 
+def _turned_axes(reader: Reader, columns: Axis) -> list[Axis]:
+    """The grid's columns, counted from each of the raster's places that they reach."""
+    shifts = turn_shifts(reader, np.array([columns.origin, columns.origin + columns.scale * columns.count]))
+    return [columns._replace(origin=columns.origin - shift) for shift in shifts]
+
+
 @contextmanager
 def _sampler(reader: Reader, axes: tuple[Axis, Axis], resampling: str | None, dtype: np.dtype) -> Iterator[CellSource]:
     """The counterpart of `warper`, for a grid along the raster's own axes."""
-    method = parse_resampling(resampling)
+    options: dict[str, Any] = {"threads": reader.threads, "resampling": parse_resampling(resampling), "dtype": dtype}
+    main_columns, *other_columns = _turned_axes(reader, axes[1])
 
     def cells(bands: range, box: Box) -> Rendered:
-        parts = axes[0].part(slice(box.top, box.bottom)), axes[1].part(slice(box.left, box.right))
-        return render(
-            reader.tiles,
-            bands,
-            *parts,
-            threads=reader.threads,
-            resampling=method,
-            dtype=dtype,
-            validity=True,
-            wrap=True,
-        )
+        rows, span = axes[0].part(slice(box.top, box.bottom)), slice(box.left, box.right)
+        found = render(reader.tiles, bands, rows, main_columns.part(span), **options, validity=True, wrap=True)
+        for columns in other_columns:
+            centres = columns.part(span).centres()
+            if (inside := (centres >= 0) & (centres < reader.width)).any():
+                other = render(reader.tiles, bands, rows, columns.part(span), **options, validity=True)
+                for target, source in zip(found, other, strict=True):
+                    np.copyto(target, source, where=inside)  # type: ignore[arg-type]
+        return found
 
     yield cells
+
+
+def _size(path: Path) -> int:
+    return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
 
 
 def decompress(
@@ -141,24 +158,29 @@ def decompress(
     if dst is None and not isinstance(src, str | os.PathLike):
         raise OptionError("give dst; no name follows from bytes or a file object")
     with streaming(GDAL_TIFF_INTERNAL_MASK=True), Reader(src, threads=threads) as reader, _opened(like) as template:
-        header, path = reader.tiles.header, choose_output(dst, reader.name, ".decoded.tif")
-        raster, target = header.raster, choose_grid(reader, grid, res, template, bounds, crs)
-        axes, method = axes_of(target, reader), getattr(resampling, "name", resampling)
-        native = axes is not None and axes[0].native and axes[1].native
-        natural = natural_dtype(raster, range(reader.count), native, method)
+        header = reader.tiles.header
+        raster = header.raster
+        path = choose_output(dst, reader.name, ".decoded.tif")
+        target = choose_grid(reader, grid, res, template, bounds, crs)
+        chosen = Driver.choose(path, driver, co or {})
+        axes = axes_of(target, reader)
+        method = getattr(resampling, "name", resampling)
+        turned = _turned_axes(reader, axes[1]) if axes else []
+        native = axes is not None and all(axis.native for axis in (axes[0], *turned))
+        natural = natural_dtype(raster, range(reader.count), native or not chosen.holds_floats, method)
         cell_type = storable(natural if dtype is None else parse_dtype(dtype, raster))
         _check_range(header, cell_type)
-        computed, overhangs = not native or cell_type != raster.dtype, axes is None or _overhangs(raster, axes)
-        validity = plan_validity(header, cell_type, computed, overhangs)
-        inputs = [Path(reader.name), *(local_files(template) if template else ())]
+        computed = not native or cell_type != raster.dtype
+        overhangs = axes is None or _overhangs(raster, (axes[0], turned[0]))
+        validity = chosen.adapt(plan_validity(header, cell_type, computed, overhangs), raster)
+        inputs = [Path(reader.name), *(local_files(member_names(template)) if template else ())]
         with (
-            staged(path, inputs, overwrite) as draft,
-            explained(f"cannot write {path}", *ERRORS),
+            staged(path, inputs, overwrite, stale_sidecars) as draft,
+            explained(f"cannot write {path}", ParseError, *ERRORS),
             _sampler(reader, axes, method, cell_type) if axes else warper(reader, target, method, cell_type) as cells,
         ):
-            driver = choose_driver(path, driver)
-            output = Output(_on_grid(raster, target, axes, cell_type), validity, cells, reader.threads, progress)
-            output.write(draft, driver, co or {})
+            output = Output(_on_grid(reader, target, axes, cell_type), validity, cells, reader.threads, progress)
+            output.write(draft, chosen)
         report = report_of(reader.tiles.decoder.container)
     shape = {"width": target.width, "height": target.height, "dtype": cell_type.name}
-    return replace_field(report, output={"path": str(path), "driver": driver, **shape, "bytes": path.stat().st_size})
+    return replace_field(report, output={"path": str(path), "driver": chosen.name, **shape, "bytes": _size(path)})

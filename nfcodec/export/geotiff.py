@@ -2,17 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import msgspec
 import numpy as np
 import rasterio
 from affine import Affine
+from msgspec.structs import replace
+from rasterio.control import GroundControlPoint
+from rasterio.io import MemoryFile
 
 from nfcodec.cells.validity import Nodata, fits
 from nfcodec.container.header import Header, Raster
 from nfcodec.export.sidecar import complete_sidecar
-from nfcodec.rasters.gdal import parse_crs
+from nfcodec.rasters.crs import parse_crs
 from nfcodec.rasters.metadata import write_metadata
 
 BLOCK = 512
@@ -23,6 +28,7 @@ LARGEST_INTEGER_NODATA = 2**53
 class Validity(NamedTuple):
     nodata: Nodata
     mask: Literal["none", "alpha", "shared", "per band"]
+    per_pixel: bool = False  # Whether a pixel counts as valid in all bands if it is in any.
 
 
 def interleaved(raster: Raster) -> bool:
@@ -67,6 +73,29 @@ def plan_validity(header: Header, dtype: np.dtype, computed: bool, overhangs: bo
     return Validity(None, "per band" if holes and len(raster.bands) > 1 else "shared")
 
 
+@cache
+def _point_gcp_drift() -> float:
+    """How many cells the GCPs of a PixelIsPoint raster move when this GDAL writes them and reads them again."""
+    with MemoryFile() as memory:
+        with memory.open("GTiff", 1, 1, 1, "EPSG:4326", dtype="uint8", gcps=[GroundControlPoint(0, 0, 0, 0)]) as probe:
+            probe.update_tags(AREA_OR_POINT="Point")
+        with memory.open() as probe:
+            return float(probe.gcps[0][0].row)
+
+
+def _as_geotiff_holds_it(raster: Raster) -> Raster:
+    if raster.gcps and raster.transform:
+        # A GeoTIFF has one or the other, so the points go into tags.
+        points = {str(number): msgspec.json.encode(point).decode() for number, point in enumerate(raster.gcps, 1)}
+        return replace(raster, tags=raster.tags | {"GCPS": points | {"CRS": raster.gcp_crs or ""}})
+    if raster.gcps and raster.tags.get("", {}).get("AREA_OR_POINT", "").lower() == "point":
+        drift = _point_gcp_drift()
+        return replace(
+            raster, gcps=[replace(point, row=point.row - drift, col=point.col - drift) for point in raster.gcps]
+        )
+    return raster
+
+
 @contextmanager
 def create(path: Any, raster: Raster, nodata: Nodata, **options: Any) -> Iterator[Any]:
     colors = [band.color for band in raster.bands]
@@ -95,6 +124,6 @@ def create(path: Any, raster: Raster, nodata: Nodata, **options: Any) -> Iterato
         transform=Affine(*raster.transform) if raster.transform else None,
         **profile,
     ) as dataset:
-        write_metadata(dataset, raster)
+        write_metadata(dataset, _as_geotiff_holds_it(raster))
         yield dataset
     complete_sidecar(Path(path), raster)

@@ -8,15 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from affine import Affine
+from rasterio.transform import from_gcps
 from rasterio.warp import calculate_default_transform
 
 from nfcodec.errors import OptionError, explained
-from nfcodec.rasters.gdal import ERRORS, parse_crs
+from nfcodec.rasters.crs import height_reference, parse_crs, same_horizontal, to_pyproj, transform_points, world_width
+from nfcodec.rasters.gdal import ERRORS
+from nfcodec.rasters.metadata import check_transform, turn_in_units
 from nfcodec.reading.reader import Reader
 from nfcodec.reading.render import check_grid
 from nfcodec.reading.sampler import Axis, snapped
 
 GridSize = int | str | tuple[int, int]
+SEAM_PROBES = 21  # Along each side.
 
 
 class Grid(NamedTuple):
@@ -58,17 +62,41 @@ def source_crs(reader: Reader) -> Any:
     raise OptionError(f"{reader.name} has no CRS, so it cannot be reprojected")
 
 
-def _heights(crs: Any) -> str | None:
-    found = re.search(r'VERT_?C(?:S|RS)\["([^"]*)"', crs.to_wkt())
-    return found[1] if found else None
-
-
 def check_reprojection(reader: Reader, crs: Any) -> None:
-    heights = _heights(source_crs(reader))
+    heights = height_reference(source_crs(reader))
     if not (crs.is_geographic or crs.is_projected):
         raise OptionError("the output's CRS must be geographic or projected")
-    if _heights(crs) not in (None, heights):
-        raise OptionError(f"heights are not converted to {_heights(crs)}; give a CRS with no vertical part")
+    # A geographic CRS with three axes is often meant as the one with two.
+    if to_pyproj(crs).is_compound and height_reference(crs) != heights:
+        raise OptionError(f"heights are not converted to {height_reference(crs)}; give a CRS with no vertical part")
+
+
+def _across_seam(reader: Reader, suggested: Grid) -> Grid:
+    """GDAL gives a raster that crosses the output's seam the whole world's width, in as many cells as it had."""
+    steps = np.linspace(0, 1, SEAM_PROBES)
+    columns, rows = np.meshgrid(steps * reader.width, steps * reader.height)
+    sources = (reader.transform if reader.crs else from_gcps(reader.gcps[0])) @ (columns, rows)
+    xs, ys = transform_points(source_crs(reader), suggested.crs, *sources)
+    if not np.isfinite([xs, ys]).all():
+        return suggested
+    # Only a jump is far longer than the other steps between the probes.
+    strides = [np.abs(np.diff(xs, axis=axis)) for axis in range(2)]
+    typical = max(np.median(own) for own in strides)
+    if max(own.max() for own in strides) < np.ptp(xs) * 0.75 or np.ptp(xs) < 2 * SEAM_PROBES * typical:
+        return suggested
+    middle = (xs.min() + xs.max()) / 2
+    joined = np.where(xs < middle, xs + world_width(suggested.crs), xs)
+    lengths = [np.hypot(np.diff(xs, axis=axis), np.diff(ys, axis=axis)) for axis in range(2)]
+    sides = [np.median(own) * (SEAM_PROBES - 1) for own in lengths]
+    cell = math.hypot(*sides) / math.hypot(*reader.shape)
+    # A cylindrical map goes on past its seam. Any other keeps its whole width.
+    there, back = (transform_points(suggested.crs, source_crs(reader), own, ys) for own in (xs, joined))
+    if np.ptp(joined) < np.ptp(xs) and np.allclose(there, back, rtol=0, atol=min(reader.res) / 1000):
+        left, width = joined.min(), np.ptp(joined)
+    else:
+        left, width = suggested.transform.c, suggested.transform.a * suggested.width
+    placement = Affine(cell, 0, left, 0, -cell, ys.max())
+    return Grid(suggested.crs, placement, math.ceil(np.ptp(ys) / cell), math.ceil(width / cell))
 
 
 def _reprojected(reader: Reader, crs: Any) -> Grid:
@@ -76,8 +104,8 @@ def _reprojected(reader: Reader, crs: Any) -> Grid:
     left, bottom, right, top = reader.bounds
     bottom, top = sorted((bottom, top))
     if reader.tiles.raster.wrap and reader.crs and reader.crs.units_factor[0] == "degree":
-        area = re.search(r"BBOX\[([^]]*)\]", crs.to_wkt(version="WKT2_2019"))
-        south, left, north, right = map(float, area[1].split(",")) if area else (-90, -180, 90, 180)
+        area = to_pyproj(crs).area_of_use
+        left, south, right, north = area.bounds if area else (-180, -90, 180, 90)
         right += 360 * (right < left)
         bottom, top = (max(bottom, south), min(top, north)) if south < top and bottom < north else (bottom, top)
     size = [
@@ -86,12 +114,31 @@ def _reprojected(reader: Reader, crs: Any) -> Grid:
     place = {"left": left, "bottom": bottom, "right": right, "top": top} if reader.crs else {"gcps": reader.gcps[0]}
     with explained(f"cannot reproject {reader.name}", *ERRORS):
         transform, width, height = calculate_default_transform(source_crs(reader), crs, *size, **place)
-    return Grid(crs, transform, height, width)
+    suggested = Grid(crs, transform, height, width)
+    return suggested if reader.tiles.raster.wrap else _across_seam(reader, suggested)
+
+
+def turn_shifts(reader: Reader, columns: np.ndarray) -> list[float]:
+    """The whole turns, in columns, by which a longitude/latitude raster has to move to reach this span of columns.
+
+    The one that covers the most comes first. A global raster needs none, since its tiles go on past its sides.
+    """
+    turn = turn_in_units(reader.tiles.raster) if reader.crs and not reader.tiles.raster.wrap else None
+    if not turn or (columns[0] >= 0 and columns[1] <= reader.width):
+        return [0.0]
+    period = turn / abs(reader.transform.a)
+    if np.ptp(columns) > 2 * period:
+        raise OptionError("the grid goes around the globe more than twice; is it in another CRS?")
+    turns = range(math.floor((columns[0] - reader.width) / period), math.ceil(columns[1] / period) + 1)
+    shifts = snapped(np.array(turns) * period).tolist()
+    covered = {shift: min(columns[1], shift + reader.width) - max(columns[0], shift) for shift in shifts}
+    return sorted((shift for shift in shifts if covered[shift] > 0), key=lambda shift: -covered[shift]) or [0.0]
 
 
 def _like_grid(reader: Reader, like: Any) -> Grid:
     if like.transform.is_identity and not reader.transform.is_identity:
         raise OptionError(f"{like.name} is not georeferenced, so it gives no grid")
+    check_transform(like.transform, (like.height, like.width), like.name)
     grid = Grid(like.crs or reader.crs, like.transform, like.height, like.width)
     if axes := axes_of(grid, reader):
         rows, columns = (np.array([axis.origin, axis.origin + axis.scale * axis.count]) for axis in axes)
@@ -101,10 +148,16 @@ def _like_grid(reader: Reader, like: Any) -> Grid:
 
 def _check_overlap(reader: Reader, rows: np.ndarray, columns: np.ndarray, message: str) -> None:
     wraps = reader.tiles.raster.wrap
+    columns = columns - turn_shifts(reader, columns)[0]
     if rows[1] <= 0 or rows[0] >= reader.height or (not wraps and (columns[1] <= 0 or columns[0] >= reader.width)):
         raise OptionError(message)
     if wraps and np.ptp(columns) > 2 * reader.width:
         raise OptionError("the grid goes around the globe more than twice; is it in another CRS?")
+
+
+def _whole_cells(span: np.ndarray) -> np.ndarray:
+    first, last = snapped(span)
+    return np.array([np.floor(first), np.ceil(last)])
 
 
 def choose_grid(
@@ -112,6 +165,9 @@ def choose_grid(
 ) -> Grid:
     """`like` is an open dataset."""
     raster = reader.tiles.raster
+    if all(option is None for option in (grid, res, like, bounds, crs)):
+        return Grid(reader.crs, reader.transform, reader.height, reader.width)
+    reader.check_transform()
     if like is not None:
         if any(option is not None for option in (grid, res, bounds, crs)):
             raise OptionError("--like sets the whole grid; leave out --grid, --res, --bounds and --crs")
@@ -121,9 +177,10 @@ def choose_grid(
     base = own = Grid(reader.crs, reader.transform, reader.height, reader.width)
     if crs is not None and parse_crs(crs) != reader.crs:
         check_reprojection(reader, parse_crs(crs))
-        base = _reprojected(reader, parse_crs(crs))
-    if (bounds is not None or res is not None) and base.transform.is_degenerate:
-        raise OptionError(f"{reader.name} has a transform that cannot be inverted")
+        if same_horizontal(parse_crs(crs), reader.crs):
+            base = own = own._replace(crs=parse_crs(crs))
+        else:
+            base = _reprojected(reader, parse_crs(crs))
     rows, columns = _extent(base, bounds)
     if base is own:
         _check_overlap(reader, rows, columns, "--bounds lie outside the raster; they are in its CRS")
@@ -140,9 +197,10 @@ def choose_grid(
         height, width = (max(np.rint(np.ptp(span)), 1) for span in (rows, columns))
     else:
         # Whole cells, so that they are copied and not resampled.
-        rows, columns = (np.array([np.floor(span[0]), np.ceil(span[1])]) for span in (rows, columns))
-        rows, columns = rows.clip(0, base.height), columns if raster.wrap else columns.clip(0, base.width)
-        height, width = np.ptp(rows), np.ptp(columns)
+        shifts = np.array(turn_shifts(reader, columns))
+        columns = columns if raster.wrap else columns.clip(shifts.min(), shifts.max() + base.width)
+        rows, columns = _whole_cells(rows.clip(0, base.height)), _whole_cells(columns - shifts[0]) + shifts[0]
+        height, width = round(np.ptp(rows)), round(np.ptp(columns))
     check_grid(raster, height, width)
     placement = Affine(np.ptp(columns) / width, 0, columns[0], 0, np.ptp(rows) / height, rows[0])
     return Grid(base.crs, base.transform @ placement, int(height), int(width))
@@ -150,7 +208,7 @@ def choose_grid(
 
 def axes_of(grid: Grid, reader: Reader) -> tuple[Axis, Axis] | None:
     """The grid in the raster's cells, or None if it takes a warp to get there."""
-    if grid.crs != reader.crs:
+    if not same_horizontal(grid.crs, reader.crs):
         return None
     relative = Affine.identity() if grid.transform == reader.transform else ~reader.transform @ grid.transform
     if min(relative.a, relative.e) <= 0 or max(abs(relative.b) * grid.height, abs(relative.d) * grid.width) > 1e-6:

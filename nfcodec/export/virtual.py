@@ -6,11 +6,14 @@ Blocks are stored-block Deflate. For an uncompressed TIFF, GDAL's direct I/O wou
 import io
 import logging
 import struct
+import sys
 import tempfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 from rasterio.windows import Window
@@ -18,9 +21,12 @@ from rasterio.windows import Window
 from nfcodec.cells.validity import Nodata
 from nfcodec.container.header import Raster
 from nfcodec.container.tiling import Box
-from nfcodec.errors import NfzError
 from nfcodec.export.geotiff import BLOCK, create, interleaved
+from nfcodec.export.sidecar import tag_elements
+from nfcodec.forks import watch_forks
+from nfcodec.interrupts import gdal_callback, guarding_callbacks, interruptible, is_interrupted, postpone
 from nfcodec.rasters.gdal import streaming
+from nfcodec.rasters.hidden_facts import as_vrt
 
 TILE_OFFSETS, TILE_BYTE_COUNTS, LONG8 = 324, 325, 16
 ENTRY = struct.Struct("<HHQQ")
@@ -28,13 +34,32 @@ ENTRY = struct.Struct("<HHQQ")
 Fetch = Callable[[list[int] | None, Box], np.ndarray]
 
 
-def skeleton(raster: Raster, nodata: Nodata, masked: bool) -> dict[str, bytes]:
-    """A TIFF with no blocks and any sidecar, by suffix. GDAL writes them, so they are as in an exported file."""
+@contextmanager
+def _empty_tiff(raster: Raster, nodata: Nodata, masked: bool) -> Iterator[Path]:
     with streaming(GDAL_TIFF_INTERNAL_MASK=True), tempfile.TemporaryDirectory() as folder:
-        with create(Path(folder, "cells"), raster, nodata, bigtiff="yes", sparse_ok="yes", endianness="little") as tiff:
+        path = Path(folder, "cells")
+        with create(path, raster, nodata, bigtiff="yes", sparse_ok="yes", endianness="little") as tiff:
             if masked:
                 tiff.write_mask(np.zeros((1, 1), np.uint8), window=Window(0, 0, 1, 1))
-        return {path.name.removeprefix("cells"): path.read_bytes() for path in Path(folder).iterdir()}
+        yield path
+
+
+def skeleton(raster: Raster, nodata: Nodata, masked: bool) -> dict[str, bytes]:
+    """A TIFF with no blocks and any sidecar, by suffix. GDAL writes them, so they are as in an exported file."""
+    with _empty_tiff(raster, nodata, masked) as tiff:
+        return {path.name.removeprefix(tiff.name): path.read_bytes() for path in tiff.parent.iterdir()}
+
+
+def vrt_over(tiff_name: str, raster: Raster, nodata: Nodata, masked: bool) -> bytes:
+    """A VRT that says all that the TIFF and its sidecar would, for a GDAL that reads no sidecars."""
+    with _empty_tiff(raster, nodata, masked) as tiff:
+        vrt = as_vrt(str(tiff), COPY_SRC_MDD="YES")
+    for source in vrt.iter("SourceFilename"):
+        source.text = tiff_name
+        source.set("relativeToVRT", "1")
+    for element, band in zip(vrt.findall("VRTRasterBand"), raster.bands, strict=True):
+        element.extend(tag_elements({namespace: tags for namespace, tags in band.tags.items() if namespace}))
+    return bytes(ElementTree.tostring(vrt, "utf-8"))
 
 
 class VirtualTiff(io.RawIOBase):
@@ -54,9 +79,15 @@ class VirtualTiff(io.RawIOBase):
         self._layers += [None] * masked
         self._size = len(self._front) + len(self._layers) * self._tiles * self._slot
         self._position, self._current = 0, (-1, b"")
-        self._pool = ThreadPoolExecutor(max(read_ahead, 1))
+        self.error: Exception | None = None
+        self.after_fork()
+        watch_forks(self)
+        self._guard = ExitStack()
+        self._guard.enter_context(guarding_callbacks())
+
+    def after_fork(self) -> None:
+        self._pool = ThreadPoolExecutor(max(self._read_ahead, 1))
         self._pending: dict[int, Future[bytes]] = {}
-        self.error: NfzError | None = None
 
     def _point_to_slots(self, counts: list[int]) -> None:
         front, (directory,) = self._front, struct.unpack_from("<Q", self._front, 8)
@@ -82,6 +113,7 @@ class VirtualTiff(io.RawIOBase):
             self._slot, b"\0"
         )
 
+    @interruptible
     def _block(self, number: int) -> bytes:
         if number != self._current[0]:
             # GDAL asks for one block at a time. While it goes in order, other cores decode the next ones.
@@ -91,13 +123,17 @@ class VirtualTiff(io.RawIOBase):
             self._current = number, self._pending[number].result() if wanted else self._make_block(number)
         return self._current[1]
 
+    @gdal_callback
     def read(self, size: int = -1) -> bytes:
         parts, end = [], self._size if size < 0 else min(self._position + size, self._size)
-        while self._position < end:
+        while self._position < end and not is_interrupted():
             number, offset = divmod(self._position - len(self._front), self._slot)
             try:
                 data, offset = (self._front, self._position) if number < 0 else (self._block(number), offset)
-            except NfzError as error:
+            except (KeyboardInterrupt, SystemExit) as error:
+                postpone(error, sys._getframe())
+                break
+            except Exception as error:
                 # An exception cannot pass through GDAL, but a short read makes it fail.
                 logging.getLogger("nfcodec").info("%s", error)
                 self.error = error
@@ -106,6 +142,7 @@ class VirtualTiff(io.RawIOBase):
             self._position += len(parts[-1])
         return b"".join(parts)
 
+    @gdal_callback
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self._position = offset + (0, self._position, self._size)[whence]
         return self._position
@@ -116,7 +153,9 @@ class VirtualTiff(io.RawIOBase):
     def seekable(self) -> bool:
         return True
 
+    @gdal_callback
     def close(self) -> None:
-        if hasattr(self, "_pool"):
-            self._pool.shutdown(cancel_futures=True)
         super().close()
+        if hasattr(self, "_guard"):
+            self._pool.shutdown(cancel_futures=True)
+            self._guard.close()

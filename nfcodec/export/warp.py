@@ -17,7 +17,9 @@ from nfcodec.errors import OptionError
 from nfcodec.export.grids import Grid, check_reprojection, source_crs
 from nfcodec.export.virtual import VirtualTiff
 from nfcodec.export.writing import CellSource
-from nfcodec.rasters.gdal import parse_crs, transform_points, window_of
+from nfcodec.interrupts import gdal_callback, guarding_callbacks
+from nfcodec.rasters.crs import centred_on, full_turn, horizontal_part, transform_points
+from nfcodec.rasters.gdal import window_of
 from nfcodec.reading.reader import Reader
 from nfcodec.reading.render import Rendered, box_axes, render, store
 from nfcodec.reading.sampler import Block
@@ -34,12 +36,20 @@ def _is_coarser(reader: Reader, grid: Grid) -> bool:
     return bool(np.count_nonzero(areas > 1.5 * cell) > np.count_nonzero(areas <= 1.5 * cell))
 
 
-def _centred_crs(reader: Reader) -> Any:
-    """The raster's CRS, marked so that GDAL gives longitudes on the raster's side of 180 degrees."""
-    crs, (left, _, right, _) = source_crs(reader), reader.bounds
-    if not (reader.crs and crs.is_geographic and max(abs(left), abs(right)) > 180):
-        return crs
-    return parse_crs(crs.to_dict() | {"lon_wrap": (left + right) / 2})
+def _source_place(reader: Reader, grid: Grid) -> dict[str, Any]:
+    """The raster's CRS and transform, in a form in which GDAL finds longitudes on the raster's side of 180 degrees."""
+    crs = horizontal_part(source_crs(reader))
+    if not (reader.crs and crs.is_geographic):
+        return {"src_crs": crs}
+    half_turn = full_turn(crs) / 2
+    left, _, right, _ = reader.bounds
+    longitudes = [left, right]
+    if grid.crs.is_geographic:
+        longitudes += [grid.transform.c, (grid.transform @ (grid.width, grid.height))[0]]
+    if max(map(abs, longitudes)) <= half_turn:
+        return {"src_crs": crs}
+    centred, to_centred = centred_on(crs, (left + right) / 2)
+    return {"src_crs": centred, "src_transform": to_centred @ reader.transform}
 
 
 def _method(reader: Reader, grid: Grid, name: str | None) -> Any:
@@ -58,6 +68,7 @@ def _method(reader: Reader, grid: Grid, name: str | None) -> Any:
 def warper(reader: Reader, grid: Grid, resampling: str | None, dtype: np.dtype) -> Iterator[CellSource]:
     """Gives the cells of any box of `grid`."""
     check_reprojection(reader, grid.crs)
+    reader.check_transform()
     tiles, method = reader.tiles, _method(reader, grid, resampling)
     raster, working = tiles.raster, np.result_type(tiles.raster.dtype, np.float32)
     # GDAL gets floats with NaN for every cell that it must not use, whatever marks them in the file.
@@ -69,6 +80,7 @@ def warper(reader: Reader, grid: Grid, resampling: str | None, dtype: np.dtype) 
 
     files: list[VirtualTiff] = []
 
+    @gdal_callback
     def opener(path: str, mode: str = "rb") -> VirtualTiff:
         if path != "cells.tif":
             raise FileNotFoundError(path)
@@ -77,6 +89,7 @@ def warper(reader: Reader, grid: Grid, resampling: str | None, dtype: np.dtype) 
 
     overlaps = False
     with ExitStack() as stack:
+        stack.enter_context(guarding_callbacks())
         # Without this, cells outside a world map's outline wrap around, and mislead the rows' interpolation.
         stack.enter_context(rasterio.Env(CHECK_WITH_INVERT_PROJ=raster.wrap > 0))
         source = stack.enter_context(rasterio.open("cells.tif", opener=opener))
@@ -84,7 +97,7 @@ def warper(reader: Reader, grid: Grid, resampling: str | None, dtype: np.dtype) 
             Resampling.nearest if band.discrete and method != Resampling.mode else method for band in raster.bands
         ]
         options = {
-            "src_crs": _centred_crs(reader),
+            **_source_place(reader, grid),
             **grid._asdict(),
             "nodata": np.nan,
             "tolerance": 0.01,

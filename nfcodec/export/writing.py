@@ -1,75 +1,45 @@
 """Streams cells into a raster file of any GDAL format, and reads them back to see that it holds them."""
 
+import os
+import shutil
 import tempfile
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
 import rasterio.shutil
 
-from nfcodec.container.header import Band, Raster
+from nfcodec.container.header import LOSS_TAG, Band, Raster
 from nfcodec.container.tiling import Box
-from nfcodec.errors import NfzError, OptionError
-from nfcodec.export.geotiff import BLOCK, Validity, create, interleaved, predictor_for
+from nfcodec.errors import NfzError
+from nfcodec.export.drivers import Driver
+from nfcodec.export.geotiff import BLOCK, Validity, create, interleaved
+from nfcodec.export.readback import fingerprints, lost_metadata
+from nfcodec.export.sidecar import SUFFIX, describe_in_sidecar
+from nfcodec.export.zarr import copy_bands_to_zarr
 from nfcodec.parallel import Progress, reported
-from nfcodec.rasters.gdal import ERRORS, refusing_ignored, window_of
+from nfcodec.rasters.gdal import ERRORS, window_of
 from nfcodec.reading.render import Rendered
 
 CellSource = Callable[[range, Box], Rendered]  # Gives some bands of a box of the output's grid.
+Fingerprints = list[tuple[int, int]]
 STRIP_BYTES = 2**25
-NOT_OPTIONS = {
-    "driver",
-    "width",
-    "height",
-    "count",
-    "dtype",
-    "nodata",
-    "crs",
-    "transform",
-    "raster",
-    "path",
-    "mode",
-    "gcps",
-    "rpcs",
-}
-LOSSY_DRIVERS = ("JPEG", "WEBP", "JP2OpenJPEG", "JPEGXL", "AVIF")
-LOSSY_OPTIONS = (
-    "jpeg",
-    "webp",
-    "jxl",
-    "max_z_error",
-    "nbits",
-    "discard_lsb",
-    "decimal_precision",
-    "significant_digits",
-)
+PROBE_BYTES = 2**16
 
 
-def choose_driver(output: Path, name: str | None) -> str:
-    with rasterio.Env() as env:
-        drivers = {driver.lower(): driver for driver in env.drivers()}
-    if name is None:
-        name = rasterio.drivers.raster_driver_extensions().get(output.suffix[1:].lower())
-        if name is None:
-            raise OptionError(f"no raster format goes with the name {output.name}; end it in .tif or give --driver")
-    if name.lower() not in drivers or name.lower() in ("vrt", "mem"):
-        raise OptionError(f"{name!r} is not a GDAL driver that stores cells; try GTiff or COG")
-    return str(drivers[name.lower()])
-
-
-def _fingerprints(values: np.ndarray, valid: np.ndarray) -> tuple[int, int]:
-    """Of the valid cells' values, and of validity. Text formats have one NaN and one zero."""
-    if values.dtype.kind in "fc":
-        with np.errstate(invalid="ignore"):
-            values = np.where(valid & (values == values), values, 0) + 0
-    elif not valid.all():
-        values = values * valid
-    return zlib.crc32(values.data), zlib.crc32(np.packbits(valid).data)
+def _check_room(folder: Path) -> None:
+    """Raise the system's own error if the disk is full. GDAL's drivers seldom give that as the cause."""
+    largest = max((path.stat().st_size for path in folder.rglob("*")), default=0)
+    with tempfile.TemporaryFile(dir=folder) as file:
+        # At the largest file's end, so that a limit on a file's size shows too.
+        file.seek(largest)
+        file.write(os.urandom(PROBE_BYTES))
+        file.flush()
 
 
 @dataclass
@@ -95,8 +65,8 @@ class Output:
         """A thin raster would be mostly padding in square blocks. TIFF wants multiples of 16."""
         return [min(-(-side // 16) * 16, BLOCK) for side in (self.raster.height, self.raster.width)]
 
-    def _write_geotiff(self, path: Path, options: Mapping[str, Any]) -> list[tuple[int, int]]:
-        raster, fingerprints = self.raster, []
+    def _write_geotiff(self, path: Path, options: Mapping[str, Any]) -> Fingerprints:
+        raster, written = self.raster, []
         blocks = dict(zip(("blockysize", "blockxsize"), self._block, strict=True))
         with ExitStack() as stack:
             dataset = stack.enter_context(create(path, raster, self.validity.nodata, **{**blocks, **options}))
@@ -109,75 +79,71 @@ class Output:
                 (values, valid), indexes, window = self.cells(bands, box), [band + 1 for band in bands], window_of(box)
                 assert valid is not None
                 dataset.write(values, indexes, window)
+                if self.validity.per_pixel:
+                    valid[:] = valid.any(axis=0)
                 if self.validity.mask == "alpha":
                     valid[:-1], valid[-1] = values[-1] != 0, True
                 elif self.validity.mask == "shared" and bands.start == 0:
                     dataset.write_mask(valid[0], window=window)
                 elif self.validity.mask == "per band":
                     sidecar.write(valid * np.uint8(255), indexes, window)
-                fingerprints.append(_fingerprints(values, valid))
-        return fingerprints
+                written.append(fingerprints(values, valid))
+        return written
 
-    def _loss(self, path: Path, fingerprints: list[tuple[int, int]], lossy: bool) -> str | None:
-        raster = self.raster
-        with rasterio.open(path) as dataset:
-            if (dataset.count, *dataset.shape) != (len(raster.bands), raster.height, raster.width):
-                return f"{len(raster.bands)} bands of {raster.width} x {raster.height}"
-            if raster.crs and not dataset.crs and dataset.driver != "XYZ":
-                return "the CRS"
-            if raster.transform and not np.allclose(
-                (~dataset.transform @ rasterio.Affine(*raster.transform))[:6], (1, 0, 0, 0, 1, 0), atol=1e-3
-            ):
-                return "the georeferencing"
-            if len(dataset.gcps[0]) < len(raster.gcps) * (raster.transform is None) or (
-                "RPC" in raster.tags and not dataset.rpcs
-            ):
-                return "the GCPs or RPCs"
-            if raster.bands[0].palette and dataset.colorinterp[0].name != "palette" and not lossy:
-                return "the colour table"
-            for (bands, box), expected in zip(self._strips("checking"), fingerprints, strict=True):
-                part = {"indexes": [band + 1 for band in bands], "window": window_of(box)}
-                values, valid = _fingerprints(
-                    dataset.read(**part, out_dtype=raster.dtype), dataset.read_masks(**part) > 0
-                )
-                if valid != expected[1]:
-                    return "the mask of valid cells"
-                if values != expected[0] and not lossy:
-                    return f"these {raster.dtype} values"
+    def _lost_cells(self, dataset: Any, written: Fingerprints, lossy: bool) -> str | None:
+        for (bands, box), expected in zip(self._strips("checking"), written, strict=True):
+            part = {"indexes": [band + 1 for band in bands], "window": window_of(box)}
+            valid = dataset.read_masks(**part) > 0
+            if self.validity.per_pixel:
+                valid[:] = valid.any(axis=0)
+            found = fingerprints(dataset.read(**part, out_dtype=self.raster.dtype), valid)
+            if found[1] != expected[1]:
+                return "the mask of valid cells"
+            if found[0] != expected[0] and not lossy:
+                return f"these {self.raster.dtype} values"
         return None
 
-    def write(self, path: Path, driver: str, options: Mapping[str, Any]) -> None:
-        if not isinstance(options, Mapping) or NOT_OPTIONS & set(map(str.lower, options)):
-            raise OptionError(f"--co takes a driver's creation options, not {options!r}")
-        options = {key.lower(): value for key, value in options.items()}
-        with refusing_ignored(options):
-            fingerprints = self._write(path, driver, options)
-        self._check(path, driver, options, fingerprints)
+    def _complete(self, path: Path, driver: Driver) -> None:
+        """GDAL reads from a sidecar what some formats cannot hold, but does not always write it there."""
+        with rasterio.open(path) as dataset:
+            lacks_tag = self.raster.earlier_loss and not any(LOSS_TAG in key.upper() for key in dataset.tags())
+            incomplete = lacks_tag or lost_metadata(dataset, self.raster, driver.lossy)
+        if incomplete and path.is_file():
+            describe_in_sidecar(path, self.raster)
 
-    def _write(self, path: Path, driver: str, options: Mapping[str, Any]) -> list[tuple[int, int]]:
-        defaults: dict[str, Any]
-        if driver == "GTiff":
-            defaults = (
-                {} if {"compress", "nbits"} & set(options) else {"predictor": predictor_for(self.raster), "zlevel": 3}
-            )
-            fingerprints = self._write_geotiff(path, {"num_threads": self.threads, **defaults, **options})
-        else:
-            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-                fingerprints = self._write_geotiff(
-                    source := Path(folder, "cells.tif"), {"compress": "zstd", "zstd_level": 1}
-                )
-                defaults = {"bigtiff": "if_safer", "num_threads": self.threads} if driver == "COG" else {}
-                rasterio.shutil.copy(source, path, driver=driver, **{**defaults, **options})
-        return fingerprints
+    def _check(self, path: Path, driver: Driver, written: Fingerprints) -> None:
+        # GDAL passes over a sidecar that a full disk has cut short.
+        for sidecar in path.parent.glob(f"*{SUFFIX}"):
+            ElementTree.parse(sidecar)
+        with rasterio.open(path) as dataset:
+            lost = lost_metadata(dataset, self.raster, driver.lossy) or self._lost_cells(dataset, written, driver.lossy)
+        if lost:
+            hint = "use GTiff, or another --dtype" if "values" in lost or "mask" in lost else "use GTiff"
+            if lost.startswith("the vertical datum"):
+                hint += ", or give --crs with only the horizontal CRS"
+            advice = "" if driver.name == "GTiff" and not driver.options else f"; {hint}"
+            raise NfzError(f"{driver.name} did not keep {lost}, so {path.name} was not written{advice}")
 
-    def _check(self, path: Path, driver: str, options: Mapping[str, Any], fingerprints: list[tuple[int, int]]) -> None:
-        lossy = driver in LOSSY_DRIVERS or any(
-            word in LOSSY_OPTIONS for pair in options.items() for word in map(str.lower, map(str, pair))
-        )
+    def write(self, path: Path, driver: Driver) -> None:
+        options = driver.creation_options(self.raster, self.threads)
+        # Other formats are copied from a GeoTIFF, since most of GDAL's drivers can only copy.
+        geotiff = path.with_name(path.name + ".cells") / "cells.tif"
         try:
-            loss = self._loss(path, fingerprints, lossy)
-        except ERRORS as error:
-            raise NfzError(f"{path.name} does not read back, so it was not kept; is the disk full?") from error
-        if loss:
-            hint = "is the disk full?" if driver == "GTiff" and not options else "use GTiff, or another --dtype"
-            raise NfzError(f"{driver} did not keep {loss}, so {path.name} was not written; {hint}")
+            with driver.writing():
+                if driver.name == "GTiff":
+                    written = self._write_geotiff(path, options)
+                else:
+                    geotiff.parent.mkdir()
+                    written = self._write_geotiff(geotiff, {"compress": "zstd", "zstd_level": 1})
+                    if driver.name == "Zarr" and len(self.raster.bands) > 1:
+                        copy_bands_to_zarr(geotiff, path, options)
+                    else:
+                        rasterio.shutil.copy(geotiff, path, driver=driver.name, **options)
+                    driver.remove_draft_path(path)
+                    self._complete(path, driver)
+            self._check(path, driver, written)
+        except (NfzError, ElementTree.ParseError, *ERRORS):
+            _check_room(path.parent)
+            raise
+        finally:
+            shutil.rmtree(geotiff.parent, ignore_errors=True)

@@ -5,16 +5,21 @@ import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
-from nfcodec.container.report import Report, info
+from nfcodec.container.file import Container
+from nfcodec.container.header import Header, brief
+from nfcodec.container.report import Report, report_of
 from nfcodec.encoding.api import compress
-from nfcodec.encoding.settings import Options, check_options
+from nfcodec.encoding.settings import Options, Settings, check_options
 from nfcodec.errors import NfzError, OptionError, explained, import_extra
+from nfcodec.names import display_name, is_nfz_name
 from nfcodec.parallel import Progress, no_progress
+from nfcodec.rasters.source import nodata_text
+from nfcodec.reports.pairing import open_matching
 from nfcodec.reports.verification import verify
 from nfcodec.staging import default_output, discard_drafts, make_folder
 
@@ -35,21 +40,59 @@ class _Stopped(Exception):
     pass
 
 
-def _compress_one(
-    source: str, output: Path, overwrite: bool, progress: Progress, options: Options, may_be_retry: bool
-) -> Report:
-    if overwrite or not output.exists():
-        return compress(source, output, overwrite=overwrite, progress=progress, **options)
-    # The output was free when the batch began. It counts only if it is ours, from a worker that then died.
-    report, settings = info(output), check_options(options)
-    if (
-        not may_be_retry
-        or (report.bound, report.preset) != (settings.max_error, settings.preset)
-        or not (report.lossless or settings.is_lossy)
+def _shortfall(header: Header, size: int, settings: Settings) -> str | None:
+    """How an existing file differs from the one that these settings ask for. One with less error will do."""
+    notes = header.notes
+    if settings.variable != notes.variable:
+        return f"it holds the variable {notes.variable}" if notes.variable else "it was made without --variable"
+    if settings.preset != notes.preset:
+        return f"it has the preset {notes.preset}"
+    if (settings.nodata is not None) != notes.declared_nodata or (
+        notes.declared_nodata and nodata_text(settings.nodata) != header.raster.bands[0].nodata
     ):
-        raise NfzError(f"{output} exists; something else wrote it during this batch")
-    verify(output, source, threads=1)
+        return "it was made with another --nodata"
+    if (budget := settings.byte_budget(header.raster.raw_bytes)) is not None and size > budget:
+        return f"it takes {size:,} bytes"
+    if notes.lossless:
+        return None
+    if not settings.is_lossy:
+        return "it is not lossless"
+    if settings.max_error is not None and (notes.bound is None or notes.bound > settings.max_error):
+        return "it has no bound" if notes.bound is None else f"its bound is {notes.bound:g}"
+    if settings.rmse is not None and notes.rmse > brief(settings.rmse):
+        return f"its RMSE is {notes.rmse:g}"
+    if settings.sea_level not in (None, notes.sea_level):
+        return "it was made with another --sea-level"
+    return None
+
+
+def _existing_report(source: str, output: Path, settings: Settings) -> Report:
+    """The report of an output that is already there, if it is what was asked for."""
+    with closing(Container(output)) as container:
+        report = report_of(container)
+        shortfall = _shortfall(container.header, report.bytes, settings)
+        if not shortfall:
+            with open_matching(source, container, None) as original:
+                made = output.stat().st_mtime_ns
+                # Only cells can tell whether a source that is newer, or was moved here, is the same.
+                doubtful = any(
+                    max(status.st_mtime_ns, status.st_ctime_ns) >= made for status in map(Path.stat, original.files)
+                )
+                places = [(raster.transform, raster.crs) for raster in (original.raster, container.header.raster)]
+            if doubtful or places[0] != places[1]:
+                verify(output, source, threads=1)
+    if shortfall:
+        raise NfzError(f"{output} exists, but {shortfall}; remove it, or use --overwrite")
     return report
+
+
+def _compress_one(
+    source: str, output: Path, overwrite: bool, progress: Progress, options: Options, may_exist: bool
+) -> Report:
+    """An output `may_exist` if it is to be skipped, or if a worker may have died after writing it."""
+    if may_exist and not overwrite and os.path.lexists(output):
+        return _existing_report(source, output, check_options(options))
+    return compress(source, output, overwrite=overwrite, progress=progress, **options)
 
 
 @contextmanager
@@ -74,15 +117,6 @@ def _outputs(sources: list[str], folder: Path | None) -> list[Path]:
     return outputs
 
 
-def _already_there(source: str, output: Path, skip_existing: bool) -> Outcome:
-    try:
-        if not skip_existing:
-            raise NfzError(f"{output} exists; add --overwrite to replace it, or --skip-existing")
-        return Outcome(source, output, info(output), skipped=True)
-    except NfzError as error:
-        return Outcome(source, output, error=error)
-
-
 def compress_many(
     sources: Iterable[str | os.PathLike[str]],
     folder: str | os.PathLike[str] | None = None,
@@ -96,6 +130,8 @@ def compress_many(
 ) -> list[Outcome]:
     """Compress each source into `folder`, or beside itself. A bad file does not stop the others.
 
+    With one source, `folder` may be the output's own name.
+
     `executor` is any `concurrent.futures` executor, and `scheduler` the address of a Dask scheduler; their
     workers must see the same paths. Returns an Outcome for each source, in order.
     """
@@ -105,13 +141,18 @@ def compress_many(
             "--skip-existing and --overwrite cannot be combined" if overwrite else "sources must be a list of paths"
         )
     names = [os.fspath(source) for source in sources]
-    outputs = _outputs(names, None if folder is None else Path(folder))
-    if folder is not None:
-        make_folder(folder)
+    if len(names) == 1 and is_nfz_name(folder) and not os.path.isdir(folder or ""):
+        outputs = [Path(folder or "")]
+    else:
+        outputs = _outputs(names, None if folder is None else Path(folder))
+        if folder is not None:
+            make_folder(folder)
+    shown = [display_name(name) for name in names]
+    existing = {at for at, path in enumerate(outputs) if os.path.lexists(path) and not overwrite}
+    advice = "add --overwrite to replace it, or --skip-existing"
     outcomes = {
-        at: _already_there(names[at], path, skip_existing)
-        for at, path in enumerate(outputs)
-        if os.path.lexists(path) and not overwrite
+        at: Outcome(shown[at], outputs[at], error=NfzError(f"{outputs[at]} exists; {advice}"))
+        for at in (() if skip_existing else existing)
     }
     waiting, stopping = [at for at in range(len(names)) if at not in outcomes], threading.Event()
 
@@ -121,7 +162,7 @@ def compress_many(
 
     with ExitStack() as stack:
         if local := executor is None and scheduler is None:
-            options["threads"] = max(threads // max(len(waiting), 1), 1)
+            options["threads"] = max(threads // max(len(set(waiting) - existing), 1), 1)
             executor = stack.enter_context(ThreadPoolExecutor(threads))
         else:
             options["threads"] = options.get("threads") or 1
@@ -132,21 +173,22 @@ def compress_many(
             source, output = names[at], outputs[at]
             if not local:  # A worker has its own working folder.
                 source, output = str(Path(source).absolute()) if Path(source).exists() else source, output.absolute()
-            job = partial(_compress_one, source, output, overwrite, watch if local else no_progress, options, not local)
+            may_exist = at in existing or not local
+            job = partial(_compress_one, source, output, overwrite, watch if local else no_progress, options, may_exist)
             futures[executor.submit(job)] = at
         try:
             progress("compressing", len(outcomes), len(names))
             for future in as_completed(futures):
                 at = futures[future]
                 try:
-                    outcomes[at] = Outcome(names[at], outputs[at], future.result())
+                    outcomes[at] = Outcome(shown[at], outputs[at], future.result(), skipped=at in existing)
                 except Exception as error:  # A dead worker, too, fails only its own file.
                     known = (
                         error
                         if isinstance(error, NfzError)
                         else NfzError(f"{names[at]}: {type(error).__name__}: {error}")
                     )
-                    outcomes[at] = Outcome(names[at], outputs[at], error=known)
+                    outcomes[at] = Outcome(shown[at], outputs[at], error=known)
                 progress("compressing", len(outcomes), len(names))
         finally:
             stopping.set()

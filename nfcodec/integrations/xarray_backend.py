@@ -12,8 +12,7 @@ import xarray
 from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
 
-from nfcodec.container.origins import is_nfz_name
-from nfcodec.errors import import_extra
+from nfcodec.names import is_nfz_name
 
 if TYPE_CHECKING:
     from nfcodec.reading.reader import Reader
@@ -61,9 +60,11 @@ class _Cells(BackendArray):
 
 
 def _coordinates(reader: "Reader") -> dict[str, Any]:
+    import pyproj
+
     transform, place = reader.transform, {}
     if reader.crs:
-        place = import_extra("pyproj", "xarray").CRS.from_wkt(reader.crs.to_wkt()).to_cf()
+        place = pyproj.CRS.from_wkt(reader.crs.to_wkt()).to_cf()
         place["spatial_ref"] = place["crs_wkt"] = reader.crs.to_wkt()
     place["GeoTransform"] = " ".join(map(str, transform.to_gdal()))
     coordinates: dict[str, Any] = {"band": list(reader.indexes), "spatial_ref": ((), 0, place)}
@@ -128,6 +129,7 @@ class NfzBackend(BackendEntrypoint):
         reader = Reader(filename_or_obj)
         dataset = xarray.Dataset({"band_data": _variable(reader, mask_and_scale)}, _coordinates(reader))
         dataset = dataset.drop_vars(drop_variables or [], errors="ignore")
+        dataset.encoding["source"] = reader.name  # Left to itself, xarray puts the URL there, with its credentials.
         # xarray's users expect a closed dataset to stay readable, so closing only frees the cache.
         dataset.set_close(partial(_free_cache, reader))
         return dataset

@@ -2,37 +2,32 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 from rasterio.enums import MaskFlags
 
 from nfcodec.cells.validity import Nodata, is_nodata
 from nfcodec.container.file import MAGIC
 from nfcodec.container.tiling import Box
 from nfcodec.errors import NfzError, OptionError, explained
+from nfcodec.names import display_name
+from nfcodec.rasters.files import Revisions, local_files, member_names
 from nfcodec.rasters.gdal import ERRORS, open_dataset, streaming, window_of
+from nfcodec.rasters.hidden_facts import read_tags
 from nfcodec.rasters.metadata import describe
 from nfcodec.rasters.source import Source
-from nfcodec.rasters.text_grids import ascii_grid_needs_float64, xyz_is_rounded
+from nfcodec.rasters.text_grids import ASCII_DRIVERS, TEXT_DRIVERS, XyzTable, ascii_grid_is_rounded, text_of
 
+Choice = TypeVar("Choice")
 # Without these, GDAL fills what a cut file lacks with zeros.
-STRICT_READING = {"GDAL_ONE_BIG_READ": "NO", "GDAL_ERROR_ON_LIBJPEG_WARNING": "YES"}
-
-
-def local_files(dataset: Any, depth: int = 8) -> list[Path]:
-    """Every file that a dataset reads: sidecars, the sources of nested VRTs, and archives."""
-    files = []
-    for name in getattr(dataset, "files", [dataset.name]):
-        path = Path(re.sub(r"^(/vsi\w+/)+|[{}]", "", name) if name.startswith("/vsi") else name)
-        files += [own for own in (path, *path.parents) if os.path.isfile(own)][:1]  # noqa: PTH113
-        if depth and name.lower().endswith(".vrt") and name != dataset.files[0]:
-            with open_dataset(name) as inner:
-                files += local_files(inner, depth - 1)
-    return files
+STRICT_READING = {"GDAL_ONE_BIG_READ": "NO", "GDAL_ERROR_ON_LIBJPEG_WARNING": "YES", "GTIFF_IGNORE_READ_ERRORS": "NO"}
+TEXT_SUFFIXES = (".asc", ".xyz", ".txt", ".csv", ".grd", ".dat", ".gz")
+MAX_LISTED_VARIABLES = 40
 
 
 def _check_envi(dataset: Any, path: Path, cell_bytes: int) -> None:
@@ -44,18 +39,20 @@ def _check_envi(dataset: Any, path: Path, cell_bytes: int) -> None:
 
 
 class DatasetSource(Source):
-    def __init__(self, dataset: Any, name: str, declared: Nodata, rounded: bool = False) -> None:
-        self.dataset, self.name, self._declared = dataset, name, declared
-        self.rounded = rounded  # Whether GDAL delivers fewer digits than the file has.
+    def __init__(self, dataset: Any, location: str, declared: Nodata) -> None:
+        self.dataset = dataset
+        self.name = display_name(location)
+        self._location = location
+        self._declared = declared
         with self._reading():
-            self.raster = describe(dataset, name, declared)
-            self.files = local_files(dataset)
+            self.raster = describe(dataset, self.name, declared)
             if dataset.driver == "ENVI" and (path := Path(dataset.name)).is_file():
                 _check_envi(dataset, path, self.raster.raw_bytes)
-        self._one_type, self._mask_flags = len(set(dataset.dtypes)) == 1, dataset.mask_flag_enums
+        self._one_type = len(set(dataset.dtypes)) == 1
+        self._mask_flags = dataset.mask_flag_enums
 
     def _reading(self) -> Any:
-        return explained(f"cannot read {self.name}", *ERRORS)
+        return explained(f"cannot read {self._location}", *ERRORS)
 
     def read_bands(self, bands: list[int], box: Box) -> np.ndarray:
         with self._reading():
@@ -72,15 +69,40 @@ class DatasetSource(Source):
         return mask
 
 
-def _variables(dataset: Any) -> dict[str, str]:
-    """Each subdataset's GDAL name, by its last part."""
-    names = [value for key, value in dataset.tags(ns="SUBDATASETS").items() if key.endswith("_NAME")]
-    return {name.rpartition(":")[2].strip('/"'): name for name in names}
+class _XyzSource(DatasetSource):
+    """GDAL's grid, with float64 cells that we parsed ourselves."""
+
+    def __init__(self, dataset: Any, location: str, declared: Nodata, cells: np.ndarray) -> None:
+        super().__init__(dataset, location, declared)
+        self.raster = replace(self.raster, dtype="float64")
+        self._cells = cells
+
+    def read_bands(self, bands: list[int], box: Box) -> np.ndarray:
+        return np.array(self._cells[None, box.top : box.bottom, box.left : box.right])
 
 
-def _open_path(path: str, variable: str | None, stack: ExitStack) -> Any:
+def _subdatasets(dataset: Any) -> dict[str, str]:
+    """GDAL's names for a file's variables, pages or tables, by the part that tells them apart."""
+    names = [value for key, value in read_tags(dataset, 0, "SUBDATASETS").items() if key.endswith("_NAME")]
+    paths = sorted({dataset.name, *dataset.files[:1]}, key=len, reverse=True)
+    file = "|".join(rf':"?{re.escape(path)}"?(?=:|$)' for path in paths)
+    parts = [re.sub(file, "", name, count=1).split(":")[1:] or [name] for name in names]
+    last_parts = [own[-1].strip('/"') for own in parts]
+    labels = last_parts if len(set(last_parts)) == len(names) else [":".join(own) for own in parts]
+    return dict(zip(labels, names, strict=True))
+
+
+def _choose(choices: Mapping[str, Choice], variable: str | None, name: str, kind: str) -> Choice:
+    if variable is not None and variable in choices:
+        return choices[variable]
+    listed = ", ".join([*choices][:MAX_LISTED_VARIABLES]) + ", ..." * (len(choices) > MAX_LISTED_VARIABLES)
+    problem = f"has no {kind} {variable!r}" if variable else f"has {len(choices)} {kind}s"
+    raise NfzError(f"{name} {problem}; choose one with --variable: {listed}")
+
+
+def _open_path(path: str) -> Any:
     try:
-        dataset = stack.enter_context(open_dataset(path))
+        return open_dataset(path)
     except NfzError:
         if ":" in path[2:] or path.startswith("/vsi") or Path(path).is_dir():
             raise
@@ -89,41 +111,77 @@ def _open_path(path: str, variable: str | None, stack: ExitStack) -> Any:
         if is_nfz:
             raise NfzError(f"{path} is already a .nfz; nfz decompress turns it into a raster") from None
         raise
-    variables = _variables(dataset) if dataset.count == 0 or variable else {}
-    if variable in variables:
-        return stack.enter_context(open_dataset(variables[variable]))
-    own = dataset.tags(1).get("NETCDF_VARNAME") if dataset.count else None
-    if dataset.count and variable in (None, own):
+
+
+def _chosen_dataset(dataset: Any, name: str, variable: str | None, stack: ExitStack) -> Any:
+    """GDAL shows the first page of a TIFF as if it were the whole file."""
+    subdatasets = _subdatasets(dataset)
+    if len(subdatasets) > 1 or (subdatasets and (variable or not dataset.count)):
+        kind = "page" if dataset.driver in ("GTiff", "PDF") else "variable"
+        return stack.enter_context(open_dataset(_choose(subdatasets, variable, name, kind)))
+    if not dataset.count:
+        raise NfzError(f"{name} has no raster bands")
+    if variable is None or dataset.driver == "XYZ":
         return dataset
-    if not (names := ", ".join(variables) or own):
-        raise NfzError(f"{path} has no {'variables; leave out --variable' if variable else 'raster bands'}")
-    problem = f"has no variable {variable!r}" if variable else "has several variables"
-    raise NfzError(f"{path} {problem}; choose one with --variable: {names}")
+    if only := dataset.tags(1).get("NETCDF_VARNAME"):
+        return _choose({only: dataset}, variable, name, "variable")
+    raise NfzError(f"{name} has no variables; leave out --variable")
 
 
-def _source_at(name: str, variable: str | None, nodata: Nodata, stack: ExitStack) -> DatasetSource:
-    dataset, path, rounded = _open_path(name, variable, stack), Path(name), False
-    with explained(f"cannot read {name}", *ERRORS):
-        if dataset.driver in ("AAIGrid", "GRASSASCIIGrid") and path.is_file():
-            if ascii_grid_needs_float64(path, dataset.width * dataset.height, dataset.dtypes[0], dataset.nodata):
-                dataset = stack.enter_context(open_dataset(name, DATATYPE="Float64"))
-        elif dataset.driver == "XYZ" and path.is_file() and path.suffix.lower() != ".gz":
-            rounded = xyz_is_rounded(path, dataset.dtypes[0])
-    return DatasetSource(dataset, name, nodata, rounded)
+def _text_source(dataset: Any, location: str, variable: str | None, nodata: Nodata, stack: ExitStack) -> DatasetSource:
+    with text_of(dataset, display_name(location)) as grid:
+        if dataset.driver in ASCII_DRIVERS:
+            if ascii_grid_is_rounded(grid, dataset):
+                dataset = stack.enter_context(open_dataset(dataset.files[0], DATATYPE="Float64"))
+            return DatasetSource(dataset, location, nodata)
+        table = XyzTable(grid, dataset)
+        column = table.z
+        if variable is not None or len(table.value_columns) > 1:
+            column = _choose(table.value_columns, variable, grid.name, "value column")
+        if table.is_rounded() or column != table.z:
+            return _XyzSource(dataset, location, nodata, table.cells(column))
+    return DatasetSource(dataset, location, nodata)
+
+
+def _rounded_members(names: list[str]) -> Iterator[str]:
+    """A VRT gives the text grids in it as GDAL reads them. Refuses those that it misreads."""
+    for name in names:
+        if not name.lower().endswith(TEXT_SUFFIXES):
+            continue
+        with open_dataset(name) as member:
+            if member.driver not in TEXT_DRIVERS:
+                continue
+            with text_of(member, display_name(name)) as grid:
+                is_ascii = member.driver in ASCII_DRIVERS
+                if ascii_grid_is_rounded(grid, member) if is_ascii else XyzTable(grid, member).is_rounded():
+                    yield grid.name
 
 
 @contextmanager
-def open_source(source: Any, variable: str | None = None, nodata: Nodata = None) -> Iterator[DatasetSource]:
+def open_dataset_source(source: Any, variable: str | None = None, nodata: Nodata = None) -> Iterator[DatasetSource]:
     """`source` is a path, or an open rasterio dataset, which stays open."""
     with ExitStack() as stack:
         stack.enter_context(streaming(**STRICT_READING))
         if isinstance(source, str | os.PathLike):
-            yield _source_at(os.fspath(source), variable, nodata, stack)
+            location = os.fspath(source)
+            dataset = stack.enter_context(_open_path(location))
         elif not hasattr(source, "read_masks"):
             raise OptionError(
                 f"expected a path or a rasterio dataset, not {type(source).__name__}; arrays go to encode"
             )
-        elif source.closed or not source.count or variable:
-            raise OptionError("the dataset must be open and have bands; variable= needs a path")
+        elif source.closed:
+            raise OptionError("the dataset is closed")
         else:
-            yield DatasetSource(source, source.name, nodata)
+            location, dataset = source.name, source
+        with explained(f"cannot read {location}", *ERRORS):
+            dataset = _chosen_dataset(dataset, display_name(location), variable, stack)
+            names = member_names(dataset) + [location] * os.path.isdir(location)
+            revisions = Revisions(names)
+            if dataset.driver in TEXT_DRIVERS and dataset.files:
+                found = _text_source(dataset, location, variable, nodata, stack)
+            else:
+                found = DatasetSource(dataset, location, nodata)
+                found.rounded_members = list(_rounded_members(names[1:] if dataset.driver == "VRT" else []))
+        found.files = local_files(names)
+        found.check_unchanged = revisions.check
+        yield found

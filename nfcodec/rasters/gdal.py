@@ -1,31 +1,33 @@
 """The terms on which we use GDAL."""
 
 import logging
-import re
+import os
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import numpy as np
 import rasterio
-import rasterio.warp
-from rasterio._err import CPLE_AppDefinedError, CPLE_BaseError
+from rasterio._err import CPLE_BaseError
+from rasterio._path import _parse_path
 from rasterio.env import get_gdal_config, set_gdal_config
-from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from nfcodec.container.tiling import Box
-from nfcodec.errors import OptionError, explained
+from nfcodec.errors import explained
+from nfcodec.forks import may_be_forked
 from nfcodec.parallel import Borrowed
 
 ERRORS = (RasterioError, CPLE_BaseError, ValueError, SystemError)  # The last is rasterio's for a silent failure.
 # GDAL's default is a twentieth of the machine's memory, which streaming would fill to no purpose.
 CACHE_BYTES = 100 * 2**20
-_cache_limit = Borrowed(lambda: get_gdal_config("GDAL_CACHEMAX"), lambda size: set_gdal_config("GDAL_CACHEMAX", size))
-# A raster need not be georeferenced. warnings.catch_warnings would not be safe across threads.
-_quiet = Borrowed(lambda: 0, lambda wanted: _set_quiet(wanted))
+# Tile servers switch these off for speed, and GDAL then neither reads nor writes sidecars.
+WITH_SIDECARS = {"GDAL_DISABLE_READDIR_ON_OPEN": "FALSE", "GDAL_PAM_ENABLED": "YES"}
+# Bytes that are not UTF-8 stand for what they do in Windows' variant of Latin-1.
+_LATIN_1 = {0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(128, 256)}
 _FILTER = ("ignore", None, NotGeoreferencedWarning, None, 0)
 
 
@@ -34,9 +36,15 @@ def _set_quiet(wanted: int) -> None:
     filters[:] = [_FILTER] * wanted + [entry for entry in filters if entry is not _FILTER]
 
 
+_cache_limit = Borrowed(lambda: get_gdal_config("GDAL_CACHEMAX"), lambda size: set_gdal_config("GDAL_CACHEMAX", size))
+# A raster need not be georeferenced. warnings.catch_warnings would not be safe across threads.
+_quiet = Borrowed(lambda: 0, _set_quiet)
+
+
 @contextmanager
 def streaming(**config: Any) -> Iterator[None]:
-    with _cache_limit(CACHE_BYTES), _quiet(1), rasterio.Env(**config):
+    threads = {"GDAL_NUM_THREADS": "1"} if may_be_forked() else {}
+    with _cache_limit(CACHE_BYTES), _quiet(1), rasterio.Env(**WITH_SIDECARS, **threads, **config):
         yield
 
 
@@ -44,51 +52,58 @@ def window_of(box: Box) -> Window:
     return Window(box.left, box.top, box.shape[1], box.shape[0])
 
 
-def parse_crs(crs: Any) -> Any:
-    try:
-        with rasterio.Env():
-            return rasterio.crs.CRS.from_user_input(crs)
-    except (CRSError, ValueError) as error:
-        raise OptionError(f"{crs!r} is not a CRS; give one like EPSG:4326") from error
+def decode_text(raw: bytes) -> str:
+    """GDAL passes on a file's bytes, and older programs wrote Latin-1."""
+    return raw.decode(errors="surrogateescape").translate(_LATIN_1)
 
 
-def open_dataset(path: Any, **options: Any) -> Any:
+class _Latin1CrsDataset(DatasetReader):
+    """rasterio reads the CRS as it opens a file, and gives up if that is not UTF-8."""
+
+    def read_crs(self) -> Any:
+        try:
+            return super().read_crs()
+        except UnicodeDecodeError as error:
+            return rasterio.crs.CRS.from_wkt(decode_text(error.object))
+
+
+def open_dataset(path: str | os.PathLike[str], **options: Any) -> Any:
     with explained(f"cannot read {path} as a raster", *ERRORS):
-        return rasterio.open(path, **options)
+        try:
+            return rasterio.open(path, **options)
+        except UnicodeDecodeError:
+            with rasterio.Env():
+                return _Latin1CrsDataset(_parse_path(os.fspath(path)), **options)
 
 
-def transform_points(source: Any, target: Any, xs: np.ndarray, ys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A point that has no place in `target` becomes NaN or infinite."""
-    source, target = parse_crs(source), parse_crs(target)
-    if source == target:
-        return xs, ys
-    moved = np.full((2, len(xs)), np.nan)
-    pending = [np.flatnonzero(np.isfinite(xs) & np.isfinite(ys) & ((np.abs(ys) <= 100) | (not source.is_geographic)))]
-    with explained("cannot transform the points", *ERRORS), rasterio.Env():
-        while pending and len(part := pending.pop()):
-            try:
-                moved[:, part] = rasterio.warp.transform(source, target, xs[part], ys[part])
-            except CPLE_AppDefinedError:  # One bad point fails the whole call.
-                pending += np.array_split(part, 2) if len(part) > 1 else []
-    return moved[0], moved[1]
+_listening = threading.local()
+_LOGGER_METHODS = [(logging.getLogger("rasterio._env"), "log"), (logging.getLogger("rasterio._base"), "warning")]
+
+
+def _set_listening(wanted: int) -> None:
+    for logger, name in _LOGGER_METHODS:
+        vars(logger).pop(name, None)
+        if wanted:
+            setattr(logger, name, _listener(getattr(logger, name)))
+
+
+def _listener(log: Any) -> Any:
+    def listen(*arguments: Any, **options: Any) -> None:
+        if (heard := getattr(_listening, "heard", None)) is not None:
+            heard.append(arguments[-1])
+        log(*arguments, **options)
+
+    return listen
+
+
+_listeners = Borrowed(lambda: 0, _set_listening)
 
 
 @contextmanager
-def refusing_ignored(options: Mapping[str, Any]) -> Iterator[None]:
-    """GDAL only warns about a creation option that it does not know, and goes on without it."""
-    thread, complaints = threading.get_ident(), []
-
-    def note(record: logging.LogRecord) -> bool:
-        words = set(re.findall(r"\w+", message := record.getMessage().lower()))
-        if record.thread == thread and "creation option" in message and words & set(options):
-            complaints.append(record.getMessage().partition(" in ")[2] or message)
-        return True
-
-    logger = logging.getLogger("rasterio._env")
-    logger.addFilter(note)
-    try:
-        yield
-    finally:
-        logger.removeFilter(note)
-    if complaints:
-        raise OptionError(f"--co: {complaints[0]}")
+def rasterio_warnings() -> Iterator[list[str | bytes]]:
+    """The subjects of this thread's warnings. A handler or a filter would depend on the caller's logging level."""
+    with ExitStack() as stack:
+        stack.enter_context(_listeners(1))
+        stack.callback(setattr, _listening, "heard", getattr(_listening, "heard", None))
+        _listening.heard = []
+        yield _listening.heard

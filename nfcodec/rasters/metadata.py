@@ -1,7 +1,9 @@
 """Georeferencing and metadata, from a dataset to the header and back."""
 
 import math
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,32 +11,59 @@ from affine import Affine
 from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
 from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.rpc import RPC
 
 from nfcodec.cells.validity import Nodata
 from nfcodec.container.header import Band, ControlPoint, Raster, Tags
 from nfcodec.container.tiling import Box
 from nfcodec.errors import NfzError
-from nfcodec.rasters.gdal import parse_crs
-from nfcodec.rasters.hidden_facts import HiddenFacts, hidden_facts
+from nfcodec.rasters.crs import crs_text, full_turn, parse_crs
+from nfcodec.rasters.hidden_facts import HiddenFacts, hidden_facts, read_tags
 from nfcodec.rasters.source import check_declared, check_shape, nodata_text
 
 # These describe the source's storage, or point into it.
-STORAGE_NAMESPACES = ("IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "SUBDATASETS", "GEOLOCATION", "xml:VRT", "LocationInfo")
+STORAGE_NAMESPACES = (
+    "IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "SUBDATASETS", "GEOLOCATION", "OVERVIEWS", "xml:VRT", "LocationInfo",
+)  # fmt: skip
+MAX_COORDINATE = 1e100  # Products of two must stay far inside float64.
 
 
-def crs_text(crs: Any) -> str | None:
-    """WKT1 where it says everything: through WKT2, GDAL writes some compound CRSs with another datum."""
-    if not crs:
-        return None
-    text: str = crs.to_wkt()
-    return text if CRS.from_wkt(text) == crs else crs.to_wkt(version="WKT2_2019")
+def check_transform(transform: Affine, shape: tuple[int, int], name: str) -> None:
+    height, width = shape
+    corners = [transform @ corner for corner in ((0, 0), (width, 0), (0, height), (width, height))]
+    # A cell must also be large enough to show in the digits of its coordinates.
+    usable = (
+        np.abs(corners).max() < MAX_COORDINATE
+        and abs(transform.determinant) > MAX_COORDINATE**-2
+        and len({transform @ corner for corner in ((0, 0), (1, 0), (0, 1))}) == 3
+    )
+    if not usable:
+        raise NfzError(f"{name} has a transform that is zero, huge or not finite: {transform[:6]}")
+
+
+def parse_rpcs(tags: dict[str, str], name: str) -> RPC:
+    try:
+        return RPC.from_gdal(tags)
+    except (KeyError, IndexError, ValueError, TypeError):
+        raise NfzError(f"{name} has RPCs that are empty or incomplete") from None
+
+
+def _without_paths(tags: Tags, dataset: Any) -> Tags:
+    """GDAL writes a file's own path into an ENVI header, and adds it to an ISIS label."""
+    file_name = re.escape(Path(dataset.name).name)
+    if re.fullmatch(rf"\{{?\s*(\S.*[/\\])?{file_name}\s*\}}?", tags.get("ENVI", {}).get("description", "")):
+        del tags["ENVI"]["description"]
+    if "json:ISIS3" in tags:
+        label = tags["json:ISIS3"].items()
+        tags["json:ISIS3"] = {key: re.sub(r',\s*"_filename":\s*"[^"]*"', "", text) for key, text in label}
+    return tags
 
 
 def _tags(dataset: Any, index: int) -> Tags:
     namespaces = [name for name in dataset.tag_namespaces(index) if name not in STORAGE_NAMESPACES]
-    found = {name: dataset.tags(index, ns=name or None) for name in ["", *namespaces]}
+    found = {name: read_tags(dataset, index, name) for name in ["", *namespaces]}
     found[""] = {key: value for key, value in found[""].items() if not key.startswith("STATISTICS_")}
-    return {name: tags for name, tags in found.items() if tags}
+    return {name: tags for name, tags in _without_paths(found, dataset).items() if tags}
 
 
 def _palette(dataset: Any, index: int) -> list[Any]:
@@ -51,7 +80,7 @@ def turn_in_units(raster: Raster) -> float | None:
         return None
     if raster.crs:
         crs = parse_crs(raster.crs)
-        return round(math.tau / crs.units_factor[1], 6) if crs.is_geographic else None
+        return full_turn(crs) if crs.is_geographic else None
     # With no CRS, only a grid that fits the globe's 360 degrees is taken for one.
     across, _, left, _, down, top = raster.transform
     latitudes = (top + down / 2, top + down * (raster.height - 0.5))
@@ -84,10 +113,8 @@ def _common_type(facts: list[HiddenFacts], name: str) -> str:
 def _bands(dataset: Any, facts: list[HiddenFacts], declared: Nodata, first_mask: int) -> list[Band]:
     bands = []
     mask_planes: dict[int, int] = {}
-    columns = facts, dataset.mask_flag_enums, dataset.colorinterp, dataset.descriptions, dataset.units
-    for index, (own, flags, color, description, unit, scale, offset) in enumerate(
-        zip(*columns, dataset.scales, dataset.offsets, strict=True), 1
-    ):
+    columns = facts, dataset.mask_flag_enums, dataset.colorinterp, dataset.scales, dataset.offsets
+    for index, (own, flags, color, scale, offset) in enumerate(zip(*columns, strict=True), 1):
         # Cells that the source calls invalid stay so under another nodata value.
         redeclared = (
             declared is not None and flags != [MaskFlags.all_valid] and nodata_text(declared) != nodata_text(own.nodata)
@@ -102,8 +129,8 @@ def _bands(dataset: Any, facts: list[HiddenFacts], declared: Nodata, first_mask:
             nodata=nodata_text(own.nodata if declared is None else declared),
             mask=mask,
             color=color.name,
-            description=description or None,
-            unit=unit or None,
+            description=own.description,
+            unit=own.unit,
             scale=scale if math.isfinite(scale) else 1.0,
             offset=offset if math.isfinite(offset) else 0.0,
             attributes=own.attributes,
@@ -126,8 +153,9 @@ def describe(dataset: Any, name: str, declared: Nodata) -> Raster:
     gcps = [
         ControlPoint(row=p.row, col=p.col, x=p.x, y=p.y, z=p.z or 0.0, id=p.id or "", info=p.info or "") for p in points
     ]
-    if not np.isfinite([*dataset.transform[:6], *(n for p in gcps for n in (p.row, p.col, p.x, p.y, p.z))]).all():
-        raise NfzError(f"{name} has georeferencing that is not finite")
+    if not np.isfinite([(point.row, point.col, point.x, point.y, point.z) for point in gcps]).all():
+        raise NfzError(f"{name} has GCPs that are not finite")
+    check_transform(dataset.transform, dataset.shape, name)
     raster = Raster(
         width=dataset.width,
         height=dataset.height,
@@ -140,6 +168,8 @@ def describe(dataset: Any, name: str, declared: Nodata) -> Raster:
         gcp_crs=crs_text(points_crs),
         tags=_tags(dataset, 0),
     )
+    if "RPC" in raster.tags:
+        parse_rpcs(raster.tags["RPC"], name)
     raster.wrap = _period(raster)
     return raster
 

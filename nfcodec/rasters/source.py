@@ -1,6 +1,8 @@
 """What the encoder reads from: windows of planes."""
 
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -36,6 +38,10 @@ def check_shape(name: str, bands: int, height: int, width: int, dtype: str) -> N
 class Source:
     raster: Raster
     name: str
+    files: Sequence[Path] = ()  # The local ones that it reads.
+    rounded_members: Sequence[str] = ()  # The text grids in a VRT that have more digits than it gives.
+    # Raises an NfzError if they have changed since it was opened.
+    check_unchanged: Callable[[], None] = staticmethod(lambda: None)
 
     def read_bands(self, bands: list[int], box: Box) -> np.ndarray:
         """(bands, rows, columns) in the raster's dtype. Bands count from 0."""

@@ -10,13 +10,13 @@ import rasterio.windows
 from affine import Affine
 from rasterio.coords import BoundingBox
 from rasterio.enums import MaskFlags
-from rasterio.rpc import RPC
 
 from nfcodec.container.file import Container
 from nfcodec.container.header import Band
 from nfcodec.errors import OptionError
-from nfcodec.rasters.gdal import parse_crs, window_of
-from nfcodec.rasters.metadata import color_of, control_points
+from nfcodec.rasters.crs import parse_crs
+from nfcodec.rasters.gdal import window_of
+from nfcodec.rasters.metadata import check_transform, color_of, control_points, parse_rpcs
 
 
 class Description:
@@ -41,6 +41,10 @@ class Description:
         if not isinstance(index, int | np.integer) or not 1 <= index <= self.count:
             raise OptionError(f"there is no band {index!r}; bands count from 1 to {self.count}")
         return self._raster.bands[index - 1]
+
+    def check_transform(self) -> None:
+        """Raise an NfzError unless coordinates can be turned into cells."""
+        check_transform(self.transform, self.shape, self.name)
 
     @cached_property
     def crs(self) -> Any:
@@ -80,7 +84,7 @@ class Description:
 
     @property
     def rpcs(self) -> Any:
-        return RPC.from_gdal(tags) if (tags := self.tags(ns="RPC")) else None
+        return parse_rpcs(tags, self.name) if (tags := self.tags(ns="RPC")) else None
 
     @property
     def mask_flag_enums(self) -> tuple[list[Any], ...]:
@@ -111,6 +115,7 @@ class Description:
             yield divmod(tile, self._tiling.across), window_of(self._tiling.box(tile))
 
     def window(self, left: float, bottom: float, right: float, top: float) -> Any:
+        self.check_transform()
         return rasterio.windows.from_bounds(left, bottom, right, top, self.transform)
 
     def window_transform(self, window: Any) -> Any:
@@ -120,6 +125,7 @@ class Description:
         return rasterio.windows.bounds(window, self.transform)
 
     def index(self, x: Any, y: Any) -> Any:
+        self.check_transform()
         return rasterio.transform.rowcol(self.transform, x, y)
 
     def xy(self, row: Any, col: Any, offset: str = "center") -> Any:

@@ -16,7 +16,7 @@ from nfcodec.container.file import Container
 from nfcodec.container.origins import Location
 from nfcodec.errors import NfzError, OptionError, explained
 from nfcodec.parallel import thread_count
-from nfcodec.rasters.gdal import transform_points
+from nfcodec.rasters.crs import full_turn, transform_points
 from nfcodec.reading.arrays import CACHE_BYTES, parse_shape
 from nfcodec.reading.chunks import ChunkDecoder
 from nfcodec.reading.description import Description
@@ -47,14 +47,18 @@ class Reader(Description):
     def __repr__(self) -> str:
         return f"<{'closed' if self.closed else 'open'} nfcodec.Reader {self.name!r}>"
 
-    def __getstate__(self) -> tuple[Location, dict[str, Any]]:
-        origin = self._container.origin
-        return origin.read(0, self._container.size) if hasattr(
-            origin.location, "seek"
-        ) else origin.location, self._options
+    def __getstate__(self) -> tuple[Location, dict[str, Any], bytes]:
+        container = self._container
+        location = container.origin.location
+        if hasattr(location, "seek"):
+            location = container.read(0, container.size)
+        return location, self._options, container.preamble
 
-    def __setstate__(self, state: tuple[Location, dict[str, Any]]) -> None:
-        Reader.__init__(self, state[0], **state[1])
+    def __setstate__(self, state: tuple[Location, dict[str, Any], bytes]) -> None:
+        location, options, preamble = state
+        Reader.__init__(self, location, **options)
+        if self._container.preamble != preamble:
+            raise self._container.replaced()
 
     def close(self) -> None:
         self.closed = True
@@ -156,6 +160,16 @@ class Reader(Description):
         indexes = [index for index in self.indexes if self._band(index).color != "alpha"]
         return self.read_masks(indexes or None, **options).max(axis=0)
 
+    def _nearest_turn(self, xs: np.ndarray) -> np.ndarray:
+        """Longitudes beside the raster, moved towards it by whole turns."""
+        if self._raster.wrap or not (self.crs and self.crs.is_geographic):
+            return xs
+        turn = full_turn(self.crs)
+        centre = (self.bounds.left + self.bounds.right) / 2
+        with np.errstate(invalid="ignore"):
+            beside = np.abs(xs - centre) > abs(self.bounds.right - centre)
+            return np.where(beside, xs - turn * np.rint((xs - centre) / turn), xs)
+
     def _points(self, indexes: Indexes, xs: ArrayLike, ys: ArrayLike, crs: Any, nearest: bool) -> np.ma.MaskedArray:
         try:
             xs, ys = (np.ravel(part) for part in np.broadcast_arrays(np.asarray(xs, float), np.asarray(ys, float)))
@@ -165,8 +179,8 @@ class Reader(Description):
             if self.crs is None:
                 raise OptionError(f"{self.name} has no CRS, so points cannot be given in another")
             xs, ys = transform_points(crs, self.crs, xs, ys)
-        if self.transform.is_degenerate:
-            raise NfzError(f"{self.name} has a transform that cannot be inverted")
+        self.check_transform()
+        xs = self._nearest_turn(xs)
         with np.errstate(all="ignore"):
             # Subtracting the origin first keeps the digits of small cells far from it.
             linear = ~Affine(*self.transform[:2], 0, *self.transform[3:5], 0)

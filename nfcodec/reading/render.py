@@ -30,7 +30,7 @@ def box_axes(box: Box) -> tuple[Axis, Axis]:
 def check_grid(raster: Raster, rows: float, columns: float) -> None:
     limit = max(MOST_RESAMPLED_CELLS, raster.width * raster.height)
     if not (max(rows, columns) <= MOST_SIDE and rows * columns <= limit):
-        raise OptionError(f"a grid of {columns:.0f} x {rows:.0f} is too large; the limit is {limit} cells")
+        raise OptionError(f"a grid of {columns:.12g} x {rows:.12g} is too large; the limit is {limit} cells")
 
 
 def parse_resampling(resampling: Any) -> Resampling:
@@ -120,7 +120,8 @@ def render(
         if box.clipped(tiles.tiling.whole) != box:
             for at in range(len(bands)):
                 values[at] = fill_for(nodata[at], values.dtype)
-        list(ordered_map(copy, tiles.parts(box, wrap), threads))
+        with tiles.expecting(lambda: (part.tile for part in tiles.parts(box, wrap)), bands):
+            list(ordered_map(copy, tiles.parts(box, wrap), threads))
     else:
         for place, blocks in Sampler(tiles, threads).grid(bands, rows, columns, resampling, wrap):
             for at, block in enumerate(blocks):

@@ -79,7 +79,15 @@ class Sampler:
             place = box.within(whole)
             return place, self._block(bands, rows.part(place[0]), columns.part(place[1]), resampling, wrap)
 
-        return ordered_map(sample, whole.blocks(*sides), self._threads)
+        def needed_tiles() -> Iterator[int]:
+            if resampling == "nearest" or self._surface:
+                across = self._tiles.wrapped(columns.centres()) if wrap else columns.centres()
+                return (tile for tile, _, _ in crossings(self._tiles, rows.centres(), across))
+            (top, bottom), (left, right) = _reach(rows.edges()), _reach(columns.edges())
+            return (part.tile for part in self._tiles.parts(Box(top, left, bottom, right), wrap=True))
+
+        with self._tiles.expecting(needed_tiles, bands):
+            yield from ordered_map(sample, whole.blocks(*sides), self._threads)
 
     def _block(
         self, bands: Sequence[int], rows: Axis, columns: Axis, resampling: Resampling, wrap: bool
@@ -206,7 +214,15 @@ class Sampler:
             for whole, found in zip(blocks, self._points_in_tile(bands, rows[run], columns[run], nearest), strict=True):
                 whole.values[run], whole.valid[run] = found
 
-        list(ordered_map(sample, runs, self._threads))
+        def needed_tiles() -> Iterator[int]:
+            for run in runs:
+                (top, bottom), (left, right) = _reach(rows[run]), _reach(columns[run])
+                home = tiling.box(tiling.tile_at(int(rows[run[0]]), int(columns[run[0]])))
+                box = home if nearest else Box(top, left, bottom, right)
+                yield from (part.tile for part in self._tiles.parts(box, wrap=True))
+
+        with self._tiles.expecting(needed_tiles, bands):
+            list(ordered_map(sample, runs, self._threads))
         return blocks
 
     def _points_in_tile(

@@ -61,5 +61,7 @@ def select(
             whole = not masked or (valid := piece.valid()).all()
             plane[target] = piece.cells if whole else np.where(valid, piece.cells, dtype.type(np.nan))
 
-    list(ordered_map(copy, crossings(tiles, rows, columns), threads))
+    found = crossings(tiles, rows, columns)
+    with tiles.expecting(lambda: (tile for tile, _, _ in found), bands):
+        list(ordered_map(copy, found, threads))
     return values

@@ -2,13 +2,15 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import numpy as np
 
 from nfcodec.cells.piece import Piece
 from nfcodec.container.tiling import Box
+from nfcodec.forks import watch_forks
 from nfcodec.reading.chunks import ChunkDecoder
 
 LOCKS = 61
@@ -24,13 +26,30 @@ class Part(NamedTuple):
 
 class Tiles:
     def __init__(self, decoder: ChunkDecoder, cache_bytes: int) -> None:
-        self.decoder, self._room = decoder, cache_bytes
+        self.decoder, self._cache_bytes = decoder, cache_bytes
         self.header, self.tiling = decoder.container.header, decoder.container.tiling
         self.raster, self.planes = self.header.raster, self.header.planes
+        self.after_fork()
+        watch_forks(self)
+
+    def after_fork(self) -> None:
+        self._room = self._cache_bytes
         self._cache: OrderedDict[tuple[int, int, bool], list[np.ndarray]] = OrderedDict()
         self._cache_lock = threading.Lock()
         # Threads that want the same chunk wait for one of them to decode it.
         self._decoding = [threading.Lock() for _ in range(LOCKS)]
+
+    def _missing_chunks(self, tiles: Callable[[], Iterable[int]], bands: Sequence[int]) -> Iterator[int]:
+        parts = self.raster.parts
+        planes = {band * parts + part for band in bands for part in range(parts)}
+        planes |= {mask for band in bands if (mask := self.raster.bands[band].mask) is not None}
+        groups = {self.tiling.group_of[plane] for plane in planes}
+        for tile in set(tiles()):
+            yield from (self.tiling.chunk(tile, group) for group in groups if (tile, group, False) not in self._cache)
+
+    def expecting(self, tiles: Callable[[], Iterable[int]], bands: Sequence[int]) -> AbstractContextManager[None]:
+        """Announce a read. `tiles` is called only for a remote file."""
+        return self.decoder.container.expecting(self._missing_chunks(tiles, bands))
 
     def _plane(self, tile: int, plane: int, outline: bool) -> np.ndarray:
         group = self.tiling.group_of[plane]

@@ -10,17 +10,17 @@ from rasterio.io import MemoryFile
 
 from nfcodec.cells.validity import fits
 from nfcodec.container.header import Band, Raster
-from nfcodec.container.report import info
+from nfcodec.container.report import Report, info
 from nfcodec.encoding.api import encode_source
 from nfcodec.encoding.layout import modelled_groups
 from nfcodec.encoding.settings import check_options
 from nfcodec.encoding.survey import survey
 from nfcodec.export.geotiff import create, predictor_for
 from nfcodec.parallel import Progress, no_progress, ordered_map, reported
-from nfcodec.rasters.dataset_source import open_source
 from nfcodec.rasters.source import Source
+from nfcodec.reading.reader_source import open_source
 from nfcodec.reports.figures import figure_file
-from nfcodec.reports.mosaic import Mosaic
+from nfcodec.reports.mosaic import Mosaic, SampledRaster
 
 SAMPLE_CELLS = 4_200_000
 RUNGS = 8
@@ -95,18 +95,36 @@ def sweep(
     """Encode a raster, or sampled tiles of a large one, losslessly and at bounds that suit it."""
     settings = check_options({"effort": effort, "nodata": nodata, "threads": threads})
     with open_source(raster, variable, settings.nodata) as whole, figure_file(plot, whole.files, overwrite) as figure:
-        sample, raw_bytes = Mosaic(whole, SAMPLE_CELLS), whole.raster.raw_bytes
-        scale, bounds = whole.raster.cells / sample.raster.cells, bounds_for(sample)
+        sampled = SampledRaster(whole, SAMPLE_CELLS)
+        sample = sampled.mosaic
+        bounds = bounds_for(sample)
         lossless = _geotiff_bytes(sample, 0)
 
+        def encoded(source: Source, bound: float) -> Report:
+            return info(encode_source(source, replace(settings, max_error=bound, nodata=None, threads=1)))
+
+        constant_bytes = constant_geotiff_bytes = 0.0
+        if sampled.constant_tiles >= 1:
+            one, two = sample.constant(1), sample.constant(2)
+            constant_bytes = sampled.constant_tiles * (encoded(one, 0).corrections_bytes + 1)
+            constant_geotiff_bytes = sampled.constant_tiles * (_geotiff_bytes(two, 0) - _geotiff_bytes(one, 0))
+
         def rung(bound: float) -> Rung:
-            report = info(encode_source(sample, replace(settings, max_error=bound, nodata=None, threads=1)))
-            size = report.bytes + round(report.corrections_bytes * (scale - 1))
+            report = encoded(sample, bound)
+            size = report.bytes + round(report.corrections_bytes * (sampled.size_scale - 1) + constant_bytes)
             rival = min(lossless, _geotiff_bytes(sample, bound)) if bound else lossless
-            return Rung(bound, size, raw_bytes / size, 8 * size / whole.raster.cells, report.rmse, round(rival * scale))
+            return Rung(
+                max_error=bound,
+                bytes=size,
+                ratio=whole.raster.raw_bytes / size,
+                bits_per_cell=8 * size / whole.raster.cells,
+                rmse=report.rmse * sampled.rmse_scale,
+                geotiff_bytes=round(rival * sampled.size_scale + constant_geotiff_bytes),
+            )
 
         rows = reported(ordered_map(rung, bounds, settings.threads), "sweeping", len(bounds), progress)
-        result = Sweep(whole.name, sample.sampled, list(rows))
+        result = Sweep(whole.name, sampled.sampled, list(rows))
+        whole.check_unchanged()
         if figure:
             from nfcodec.reports.charts import draw_sweep
 

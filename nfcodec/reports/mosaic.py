@@ -1,46 +1,78 @@
-"""A raster in memory: all of a small one, or evenly spread tiles of a large one, side by side."""
+"""A raster in memory: all of a small one, or sampled windows of a large one, side by side."""
 
 import math
 
 import numpy as np
 from msgspec.structs import replace
 
-from nfcodec.container.header import Raster
 from nfcodec.container.tiling import Box
-from nfcodec.encoding.survey import GOLDEN
+from nfcodec.encoding.layout import TILE_SIDE
+from nfcodec.encoding.survey import survey
 from nfcodec.rasters.source import Source
-
-SIDE = 512
-
-
-def _spread_boxes(raster: Raster, cells: int) -> list[Box]:
-    """A Fibonacci lattice: one tile in each slice of the height, and spread as evenly across."""
-    side = SIDE if cells >= 4 * SIDE**2 else max(math.isqrt(cells // 4), 16)
-    height, width = min(side, raster.height), min(side, raster.width)
-    count, boxes = max(cells // (height * width), 1), []
-    for number in range(count):
-        top = round((number + 0.5) / count * (raster.height - height))
-        left = round((0.5 + number * GOLDEN) % 1 * (raster.width - width))
-        boxes.append(Box(top, left, top + height, left + width))
-    return boxes
 
 
 class Mosaic(Source):
     """Safe across threads."""
 
-    def __init__(self, source: Source, cells: int) -> None:
-        raster, count = source.raster, len(source.raster.bands)
-        self.raster, self.name, self.sampled = raster, source.name, raster.cells > cells
-        boxes = _spread_boxes(raster, cells // count) if self.sampled else [Box(0, 0, raster.height, raster.width)]
-        axis = -2 if boxes[0].shape[1] >= boxes[0].shape[0] else -1
-        self.cells = np.concatenate([source.read_bands([*range(count)], box) for box in boxes], axis)
-        masked = [band for band in range(count) if raster.bands[band].mask is not None]
-        self._masks = {band: np.concatenate([source.read_mask(band, box) for box in boxes], axis) for band in masked}
-        if self.sampled:
-            self.raster = replace(raster, height=self.cells.shape[1], width=self.cells.shape[2], wrap=0, transform=None)
+    def __init__(self, source: Source, cells: np.ndarray, masks: dict[int, np.ndarray]) -> None:
+        self.name = source.name
+        self.raster = source.raster
+        self.cells = cells
+        self._masks = masks
+        if cells.shape[1:] != (self.raster.height, self.raster.width):
+            self.raster = replace(self.raster, height=cells.shape[1], width=cells.shape[2], wrap=0, transform=None)
+
+    @classmethod
+    def of(cls, source: Source, boxes: list[Box]) -> "Mosaic":
+        """Boxes that the raster's edge cut short are filled up with one value, which costs next to nothing."""
+        shape = np.max([box.shape for box in boxes], axis=0)
+        axis = -2 if shape[1] >= shape[0] else -1
+        bands = [*range(len(source.raster.bands))]
+
+        def joined(parts: list[np.ndarray]) -> np.ndarray:
+            filled = [np.broadcast_to(part[..., -1:, -1:], (*part.shape[:-2], *shape)).copy() for part in parts]
+            for target, part in zip(filled, parts, strict=True):
+                target[..., : part.shape[-2], : part.shape[-1]] = part
+            return np.concatenate(filled, axis)
+
+        masked = [band for band in bands if source.raster.bands[band].mask is not None]
+        masks = {band: joined([source.read_mask(band, box) for box in boxes]) for band in masked}
+        return cls(source, joined([source.read_bands(bands, box) for box in boxes]), masks)
+
+    def constant(self, tiles: int) -> "Mosaic":
+        """A row of whole tiles that each hold one value."""
+        shape = (TILE_SIDE, TILE_SIDE * tiles)
+        cells = np.broadcast_to(self.cells[:, :1, :1], (len(self.cells), *shape))
+        return Mosaic(self, cells, {band: np.broadcast_to(mask[:1, :1], shape) for band, mask in self._masks.items()})
 
     def read_bands(self, bands: list[int], box: Box) -> np.ndarray:
-        return self.cells[bands[0] : bands[-1] + 1, box.top : box.bottom, box.left : box.right]
+        return np.ascontiguousarray(self.cells[bands[0] : bands[-1] + 1, box.top : box.bottom, box.left : box.right])
 
     def read_mask(self, band: int, box: Box) -> np.ndarray:
-        return self._masks[band][box.top : box.bottom, box.left : box.right]
+        return np.ascontiguousarray(self._masks[band][box.top : box.bottom, box.left : box.right])
+
+    def usable_cells(self) -> int:
+        whole = Box(0, 0, self.raster.height, self.raster.width)
+        return sum(int(np.count_nonzero(piece.usable())) for piece in self.read(range(self.raster.data_planes), whole))
+
+
+class SampledRaster:
+    """A Mosaic of about `cells` cells, and the factors that take its figures to the whole raster's."""
+
+    def __init__(self, source: Source, cells: int) -> None:
+        raster = source.raster
+        self.sampled = raster.cells > cells
+        self.size_scale = self.rmse_scale = 1.0
+        self.constant_tiles = 0.0
+        if not self.sampled:
+            self.mosaic = Mosaic.of(source, [Box(0, 0, raster.height, raster.width)])
+            return
+        cells //= len(raster.bands)
+        side = TILE_SIDE if cells >= 4 * TILE_SIDE**2 else max(math.isqrt(cells // 4), 16)
+        # One constant window is reason enough to look at every cell: a few windows cannot tell the share of them.
+        sample = survey(source, range(raster.data_planes), cells, side, attempts=1)
+        self.mosaic = Mosaic.of(source, [window.box for window in sample.windows])
+        self.size_scale = sample.scale
+        self.rmse_scale = math.sqrt(self.mosaic.usable_cells() * sample.scale / max(sample.usable_cells, 1))
+        varied_cells = sample.scale * sum(window.cells for window in sample.windows)
+        self.constant_tiles = max(raster.height * raster.width - varied_cells, 0) / TILE_SIDE**2

@@ -9,9 +9,9 @@ from nfcodec.container.file import Container
 from nfcodec.container.tiling import Box
 from nfcodec.errors import NfzError
 from nfcodec.parallel import Progress, ordered_map, reported
-from nfcodec.rasters.dataset_source import DatasetSource, open_source
 from nfcodec.rasters.source import Source
 from nfcodec.rasters.streaming import read_tiles
+from nfcodec.reading.reader_source import open_source
 from nfcodec.reading.tiles import Tiles
 
 Result = TypeVar("Result")
@@ -25,20 +25,19 @@ class Pair(NamedTuple):
 
 
 @contextmanager
-def open_matching(path: Any, container: Container, variable: str | None) -> Iterator[DatasetSource]:
+def open_matching(path: Any, container: Container, variable: str | None) -> Iterator[Source]:
     """The source, read with the --variable and --nodata that the file was made with."""
     raster, notes = container.header.raster, container.header.notes
-    with open_source(
-        path,
-        variable or (None if hasattr(path, "read") else notes.variable),
-        raster.bands[0].nodata_value if notes.declared_nodata else None,
-    ) as source:
+    if variable is None and (not hasattr(path, "read") or getattr(path, "subdatasets", None)):
+        variable = notes.variable
+    with open_source(path, variable, raster.bands[0].nodata_value if notes.declared_nodata else None) as source:
         found, wanted = (
             f"{len(own.bands)} x {own.height} x {own.width} {own.dtype}" for own in (source.raster, raster)
         )
         if found != wanted:
             raise NfzError(f"{source.name} is {found}, but {container.name} holds {wanted}")
         yield source
+        source.check_unchanged()
 
 
 def map_pairs(
@@ -58,4 +57,5 @@ def map_pairs(
 
     jobs = read_tiles(raster, tiling, [range(band, band + 1) for band in range(len(raster.bands))], read, margin)
     pairs = (Pair(job.group, job.tile, job.around, job.pieces[0]) for job in jobs)
-    return reported(ordered_map(work, pairs, threads), "comparing", tiling.tiles * len(raster.bands), progress)
+    with tiles.expecting(lambda: range(tiling.tiles), range(len(raster.bands))):
+        yield from reported(ordered_map(work, pairs, threads), "comparing", tiling.tiles * len(raster.bands), progress)

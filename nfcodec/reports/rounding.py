@@ -13,7 +13,7 @@ from nfcodec.encoding.field_fit import FieldTask, root_mean_square
 from nfcodec.encoding.settings import CHOICES, Options, check_options
 from nfcodec.network.weights import pack_network, round_network
 from nfcodec.parallel import Progress, no_progress
-from nfcodec.rasters.dataset_source import open_source
+from nfcodec.reading.reader_source import open_source
 from nfcodec.reports.figures import figure_file
 
 WIDTH = 96

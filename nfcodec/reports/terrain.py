@@ -1,13 +1,12 @@
 """Slopes and pits."""
 
 import math
-import re
 from collections.abc import Callable
 
 import numpy as np
 
 from nfcodec.container.header import Raster
-from nfcodec.rasters.gdal import parse_crs
+from nfcodec.rasters.crs import parse_crs, to_pyproj
 from nfcodec.rasters.metadata import latitudes, turn_in_units
 
 EARTH_RADIUS = 6_371_000.0
@@ -19,8 +18,8 @@ def cell_sizes(raster: Raster) -> Callable[[np.ndarray], tuple[float, np.ndarray
     height, width = math.hypot(shear, down) or 1.0, math.hypot(across, turned) or 1.0
     if not (latitude := latitudes(raster)):
         return lambda rows: (height, np.full(len(rows), width))
-    body = re.search(r'(?:SPHEROID|ELLIPSOID)\["[^"]*",([\d.]+)', parse_crs(raster.crs).to_wkt() if raster.crs else "")
-    metres = (float(body[1]) if body else EARTH_RADIUS) * math.tau / (turn_in_units(raster) or 360)
+    body = to_pyproj(parse_crs(raster.crs)).ellipsoid if raster.crs else None
+    metres = (body.semi_major_metre if body else EARTH_RADIUS) * math.tau / (turn_in_units(raster) or 360)
     return lambda rows: (height * metres, width * metres * np.maximum(np.cos(latitude(rows)), 0.01))
 
 

@@ -11,7 +11,7 @@ from nfcodec.container.origins import Location
 from nfcodec.encoding.tally import distances
 from nfcodec.errors import FormatError
 from nfcodec.parallel import Progress, no_progress, ordered_map, reported, thread_count
-from nfcodec.rasters.gdal import parse_crs
+from nfcodec.rasters.crs import parse_crs
 from nfcodec.rasters.source import Source
 from nfcodec.reading.arrays import CACHE_BYTES
 from nfcodec.reading.chunks import ChunkDecoder
@@ -44,9 +44,8 @@ def _check_chunks(decoder: ChunkDecoder, threads: int, progress: Progress) -> No
         return None
 
     count = container.tiling.chunks
-    faults = [
-        found for found in reported(ordered_map(fault, range(count), threads), "checking", count, progress) if found
-    ]
+    with container.expecting(range(count)):
+        faults = list(filter(None, reported(ordered_map(fault, range(count), threads), "checking", count, progress)))
     if (size := container.origin.size()) is not None and size > container.size:
         faults.append(f"{size - container.size} bytes follow its end")
     if faults:
@@ -66,7 +65,9 @@ def _check_source(source: Source, tiles: Tiles, threads: int, progress: Progress
         where = f"band {pair.band + 1}, {tiles.tiling.name(pair.tile)}"
         if not np.array_equal(before.valid(), after.valid()):
             raise FormatError(f"{mismatch}: other cells are valid in {where}")
-        usable, exact = before.usable(), notes.lossless or raster.bands[pair.band].discrete
+        usable = before.usable()
+        modelled = tiles.planes[pair.band * raster.parts].network is not None or tiles.decoder.surface is not None
+        exact = notes.lossless or (raster.bands[pair.band].discrete and not modelled)
         fixed = np.ones_like(usable) if exact else ~np.isfinite(before.cells)
         errors = distances(before.cells[usable], after.cells[usable])
         largest, limit = float(errors.max(initial=0)), notes.max_error if notes.bound is None else notes.bound

@@ -57,8 +57,7 @@ class Trainer:
             while model.frozen < model.layers - 1 and progress >= self._rounding_time(model.frozen):
                 self._remember_unrounded()
                 model.freeze_next(schedule.weights, schedule.coarseness, self._inputs)
-        with torch.enable_grad():
-            loss = loss_of(model(self._inputs, self._rough if progress < schedule.rough_until else torch.float32))
+        loss = loss_of(model(self._inputs, self._rough if progress < schedule.rough_until else torch.float32))
         loss.backward()
         self.steps_done += 1
         warmth = min(self.steps_done / (0.03 * schedule.steps + 5), 1)

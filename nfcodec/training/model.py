@@ -49,15 +49,15 @@ class Model:
     @torch.no_grad()
     def freeze_next(self, weights: WeightFormat, coarseness: float, inputs: torch.Tensor) -> None:
         matrix, bias = self.matrices[self.frozen], self.biases[self.frozen]
-        values = self._inputs_of(self.frozen, inputs).double()
+        values = self._inputs_of(self.frozen, inputs).cpu().double()
         if weights == "int8":
-            covariance = torch.atleast_2d(torch.cov(values, correction=0)).cpu().numpy()
+            covariance = torch.atleast_2d(torch.cov(values, correction=0)).numpy()
             rounded, scales = round_to_int8(matrix.cpu().numpy(), coarseness, covariance)
             self._scales.append(scales)
         else:
             rounded = round_floats(matrix.cpu().numpy(), weights)
         replacement = torch.from_numpy(rounded).to(matrix)
-        bias += (matrix - replacement) @ values.mean(dim=1).float()
+        bias += (matrix - replacement) @ values.mean(dim=1).float().to(matrix.device)
         bias.copy_(torch.from_numpy(round_floats(bias.cpu().numpy(), weights)))
         matrix.copy_(replacement)
         matrix.requires_grad = bias.requires_grad = False

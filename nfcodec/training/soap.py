@@ -9,6 +9,11 @@ MOMENTUM, MEMORY = 0.9, 0.99
 STEPS_PER_BASIS = 25
 
 
+def _eigenvectors(covariance: torch.Tensor) -> torch.Tensor:
+    # On the CPU: CUDA's solver races when threads first use it together, and MPS has no float64.
+    return torch.linalg.eigh(covariance.cpu().double().nan_to_num())[1].float().to(covariance.device)
+
+
 class Soap:
     """The state for one matrix."""
 
@@ -34,7 +39,7 @@ class Soap:
         return (left @ scaled @ right.T).mul_((1 - MEMORY**self._steps) ** 0.5 / (1 - MOMENTUM**self._steps))
 
     def _refresh_bases(self) -> None:
-        bases = [torch.linalg.eigh(covariance.double().nan_to_num())[1].float() for covariance in self._covariances]
+        bases = [_eigenvectors(covariance) for covariance in self._covariances]
         if self._bases:
             left, right = ((new.T @ old).square() for new, old in zip(bases, self._bases, strict=True))
             self._variance = left @ self._variance @ right.T

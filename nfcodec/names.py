@@ -1,0 +1,59 @@
+"""Names of files and URLs, and how they are shown without their credentials."""
+
+import os
+import re
+from urllib.parse import unquote
+
+_URL = re.compile(r"([\w+.-]+::)*[A-Za-z][\w+.-]+://")
+# GDAL's other form of a URL, whose query may hold headers and passwords.
+_GDAL_QUERY_URL = re.compile(r"/vsicurl\?(?:\S*&)?url=([^&\s\"]+)")
+_SECRETS = [
+    # A user and a password, which people do type with a slash or an @ in it.
+    re.compile(r"\w\w:/{1,2}(?P<secret>[^\s/?]*@|[^\s/:@]+:(?!\d*/|:)[^\s@]*@)"),
+    # A query. It ends before the next link of an fsspec chain, or before a sentence's punctuation.
+    re.compile(r"(?:(?:\w\w:/|/vsi)[^\s?]*|\.\w+(?=\?[\w.-]+=))(?P<secret>\?[^\s\"]+?)(?=::|\"|[',.:;)]*(?:\s|$))"),
+    # A database's connection string.
+    re.compile(r"(?i)(?P<secret>\b(?:password|pwd|api_?key)=(?:'[^']*'|\S+?(?=[,.:;]?(?:\s|$))))"),
+]
+# A shorter piece of a secret could be part of an ordinary word.
+MIN_SECRET_LENGTH = 4
+
+
+def is_url(location: object) -> bool:
+    """Whether it is a URL, or an fsspec chain such as `simplecache::https://...`."""
+    return isinstance(location, str) and _URL.match(location) is not None
+
+
+def is_nfz_name(location: object) -> bool:
+    name = str(os.fspath(location)) if isinstance(location, str | os.PathLike) else ""
+    if is_url(name):
+        first_link = next(link for link in name.split("::") if "://" in link)
+        name = first_link.partition("?")[0]
+    return name.lower().endswith(".nfz")
+
+
+def redact(text: str) -> str:
+    """Remove passwords and query tokens from a file's name, a URL or a message.
+
+    Args:
+        text: Any text. One with no credentials comes back as it is.
+    """
+    text = _GDAL_QUERY_URL.sub(lambda found: f"/vsicurl/{unquote(found[1]).partition('?')[0]}?query", text)
+    for pattern in _SECRETS:
+        while found := pattern.search(text):
+            secret = found["secret"]
+            text = text[: found.start("secret")] + text[found.end("secret") :]
+            # GDAL's messages repeat a name from its last slash on, even if that slash is inside a token.
+            tail = secret.rpartition("/")[2]
+            if len(tail) >= MIN_SECRET_LENGTH:
+                text = text.replace(secret, "").replace(tail, "")
+    return text
+
+
+def display_name(location: str | os.PathLike[str]) -> str:
+    """The name under which a location appears in every message, report and picture."""
+    name = os.fspath(location)
+    if is_url(name) or name.startswith("/vsi"):
+        # In a message a space ends a URL, but here the whole text is one.
+        return redact(name.replace(" ", "\0")).replace("\0", " ")
+    return name if os.path.lexists(name) else redact(name)
