@@ -4,7 +4,7 @@ from pathlib import Path
 
 from train_starting_weights import train_all
 
-from nfcodec.encoding import starting
+from nfcodec.encoder.multiscale import starting_weights
 
 FOLDS = 2
 
@@ -22,4 +22,4 @@ class HeldOut:
             self._files |= dict.fromkeys(measured, file)
 
     def use_for(self, raster):
-        starting.WEIGHTS_FILE = self._files[raster]
+        starting_weights.WEIGHTS_FILE = self._files[raster]

@@ -126,7 +126,7 @@ def large(tile, side):
     for title, (tenth, _), (seconds, megabytes) in zip(jobs, *results, strict=True):
         yield (
             f"`nfz {title}`, {side} x {side} float32",
-            f"{seconds:.1f} s, {megabytes:.0f} MB, {seconds / tenth:.1f} times a tenth of the cells",
+            f"{seconds:.1f} s, {megabytes:.0f} MB, {seconds / tenth:.1f} times the time for a tenth of the area",
         )
 
 

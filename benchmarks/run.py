@@ -21,8 +21,8 @@ from peers import PEERS, Case, Codec
 from rasterio.io import MemoryFile
 
 import nfcodec
-from nfcodec.rasters.dataset_source import open_source
-from nfcodec.reports.ladder import bounds_for
+from nfcodec.analysis.sweep import bounds_for
+from nfcodec.api.sources import open_source
 
 DECODE_REPEATS = 5
 VARIANTS = {"nfcodec": {}, "effort 0": {"effort": 0}, "linear": {"layers": 0}}

@@ -8,7 +8,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from peers import PEERS
 from tabulate import tabulate
 
-from nfcodec.encoding.lattice import float_lattice
+from nfcodec.encoder.multiscale.lattice import float_lattice
 
 NAMES = {
     "nfcodec": "nfcodec",

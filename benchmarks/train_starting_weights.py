@@ -13,18 +13,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from nfcodec.encoding.quantizer import Fidelity
-from nfcodec.encoding.records import Style
-from nfcodec.encoding.starting import SHAPES, WEIGHTS_FILE, key_of, untrained
-from nfcodec.encoding.study import Study
-from nfcodec.encoding.styles import styles_for
-from nfcodec.multiscale.buffers import SAMPLE_FIELDS
-from nfcodec.multiscale.features import MOST_GUIDES
-from nfcodec.multiscale.runner import compile_heads, input_count
-from nfcodec.network.description import Network
-from nfcodec.rasters.dataset_source import open_source
-from nfcodec.training.code_length import lessons
-from nfcodec.training.loop import Schedule, Trainer
+from nfcodec.api.sources import open_source
+from nfcodec.encoder.multiscale.quantizer_config import ErrorTarget, QuantizerConfig, configs_for
+from nfcodec.encoder.multiscale.sample_analysis import SampleAnalysis
+from nfcodec.encoder.multiscale.starting_weights import SHAPES, WEIGHTS_FILE, key_of, untrained
+from nfcodec.encoder.training.code_length import training_batches
+from nfcodec.encoder.training.loop import Schedule, Trainer
+from nfcodec.format.multiscale.buffers import SAMPLE_FIELDS
+from nfcodec.format.multiscale.features import MAX_GUIDES
+from nfcodec.format.multiscale.walker import input_count, pack_heads
+from nfcodec.format.network.description import Network
 
 STEPS = 4000
 SAMPLES_PER_CASE = 40_000
@@ -34,22 +32,25 @@ RATES = ((0.15, 3.5), (0.6, 1.8), (2.0, 0.8), (6.0, 0.3))
 
 
 def cases_of(path):
-    """Rehearsals of one raster, each with its style."""
+    """Trial encoders of one raster, each with its quantizer."""
     with open_source(path) as source:
-        study, dtype = Study(source, 400_000, threads=1), source.raster.plane_type(0)
-    if not study.groups:
+        analysis, dtype = SampleAnalysis(source, 400_000, threads=1), source.raster.plane_type(0)
+    if not analysis.groups:
         return []
-    pieces = [window.pieces[0] for window in study.probes[0].windows]
-    bends = np.concatenate([np.diff(np.where(p.usable(), p.cells, np.nan).astype(float), 2).ravel() for p in pieces])
-    typical, styles = np.nanmean(np.abs(bends[bends != 0])), [Style(Fidelity(0.0))]
+    windows = analysis.trial_encoders(QuantizerConfig(ErrorTarget(0.0)))[0].windows
+    bends = np.concatenate([np.diff(planes[0].source.numbers(), 2).ravel() for planes in windows])
+    typical, configs = np.nanmean(np.abs(bends[bends != 0])), [QuantizerConfig(ErrorTarget(0.0))]
     for step, bits in RATES:
-        fidelities = [Fidelity(step * typical / 2), *([Fidelity(None, step * typical)] if bits < 1 else [])]
-        for fidelity in fidelities:
-            if nominal := fidelity.nominal_step(dtype):
-                styles.append(
-                    replace(styles_for(Style(fidelity), bits, study.finest_step, nominal)[0], seam_narrowing=0.0)
+        targets = [ErrorTarget(step * typical / 2), *([ErrorTarget(None, step * typical)] if bits < 1 else [])]
+        for target in targets:
+            if nominal := target.nominal_step(dtype):
+                configs.append(
+                    replace(
+                        configs_for(QuantizerConfig(target), bits, analysis.value_range.finest_step, nominal)[0],
+                        seam_narrowing=0.0,
+                    )
                 )
-    return [(study.rehearse(style, whole_sample=True)[0], style) for style in styles]
+    return [(analysis.trial_encoders(config, whole_sample=True)[0], config) for config in configs]
 
 
 def with_inputs(network, inputs):
@@ -64,30 +65,30 @@ def with_inputs(network, inputs):
 def train(start, cases, unguided=None):
     rng, trainer = (np.random.default_rng(0), Trainer(start, Schedule(STEPS, 0.008, "float32"), torch.device("cpu")))
 
-    def gatherer(rehearsal, guides):
+    def gatherer(trial, guides):
         def gather(latest):
-            programs = {count: compile_heads(with_inputs(latest, input_count(count))) for count in range(guides + 1)}
-            programs[0] = compile_heads(unguided or latest)
-            samples = np.concatenate(
-                rehearsal.gather(programs, guides, SAMPLES_PER_CASE / rehearsal.coded_cells(guides))
-            )
+            heads = {count: pack_heads(with_inputs(latest, input_count(count))) for count in range(guides + 1)}
+            heads[0] = pack_heads(unguided or latest)
+            samples = np.concatenate(trial.gather(heads, guides, SAMPLES_PER_CASE / trial.coded_cells(guides)))
             absent = np.zeros((len(samples), latest.sizes[0] - input_count(guides)), np.float32)
             return np.hstack([samples[:, :-SAMPLE_FIELDS], absent, samples[:, -SAMPLE_FIELDS:]])
 
         return gather
 
     streams = [
-        lessons(trainer, gatherer(rehearsal, guides), rehearsal.lossless, style.dead_zone, rng)
-        for rehearsal, style in cases
+        training_batches(trainer, gatherer(trial, guides), trial.lossless, config.dead_zone, rng)
+        for trial, config in cases
         for guides in ((1, 2) if unguided else (0,))
-        if rehearsal.coded_cells(guides) > 1000
+        if trial.coded_cells(guides) > 1000
     ]
     for _ in range(STEPS if streams else 0):
         inputs, losses = zip(*(next(streams[at]) for at in rng.choice(len(streams), CASES_PER_STEP)), strict=True)
         sizes = [part.shape[1] for part in inputs]
 
         def loss(outputs, losses=losses, sizes=sizes):
-            return sum(own(part.contiguous()) for own, part in zip(losses, outputs.split(sizes, dim=1), strict=True))
+            return sum(
+                loss_of(part.contiguous()) for loss_of, part in zip(losses, outputs.split(sizes, dim=1), strict=True)
+            )
 
         trainer.step((torch.cat(inputs, dim=1), loss))
     return trainer.current()
@@ -98,7 +99,7 @@ def train_all(rasters, output):
     cases, arrays = [case for path in rasters for case in cases_of(path)], {}
     for hidden in SHAPES:
         plain = train(untrained(hidden, "relu", 0, np.random.default_rng(0)), cases)
-        guided = train(with_inputs(plain, input_count(MOST_GUIDES)), cases, plain)
+        guided = train(with_inputs(plain, input_count(MAX_GUIDES)), cases, plain)
         for key, network in ((key_of(hidden, False), plain), (key_of(hidden, True), guided)):
             arrays |= {f"{key}_{number}": array for number, array in enumerate(network.arrays)}
         print(f"trained {key_of(hidden, False)} on {len(cases)} cases", flush=True)

@@ -42,7 +42,7 @@ def decompress(
     """Write a .nfz as a GeoTIFF or another raster, on any grid."""
     with terminal.progress_bar(quiet) as progress:
         report = nfcodec.decompress(source, output, co=_creation_options(co), progress=progress, **options)
-    written = "wrote {path}: {width} x {height}, {dtype}, {driver}, {bytes:,} bytes".format(**report.output or {})
+    written = "wrote {path}: {width} x {height}, {dtype}, {driver}, {bytes:,} bytes".format_map(report.output or {})
     terminal.present(report.to_dict(), [*describe(report), written], as_json, quiet)
 
 

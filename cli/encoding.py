@@ -13,10 +13,6 @@ from .summaries import describe, earlier_loss, figure
 TARGETS = ("max_error", "rmse", "ratio", "size")
 
 
-def _choice(*names: str) -> click.Choice:
-    return click.Choice(names, case_sensitive=False)
-
-
 def _one(source: str, output: str | None, as_json: bool, quiet: bool, **options: Any) -> None:
     with terminal.progress_bar(quiet) as progress:
         report = nfcodec.compress(source, output, progress=progress, **options)
@@ -36,13 +32,14 @@ def _skip(source: str, output: str, as_json: bool, quiet: bool, **options: Any) 
 def _many(sources: tuple[str, ...], folder: str | None, as_json: bool, quiet: bool, **options: Any) -> None:
     with terminal.progress_bar(quiet) as progress:
         outcomes = nfcodec.compress_many(sources, folder, progress=progress, **options)
-    data, lines = [], []
+    data = []
+    lines = []
     for source, output, report, error, skipped in outcomes:
         data.append(
             {
                 "source": source,
                 "skipped": skipped,
-                "error": error and str(error),
+                "error": error and terminal.with_flags(str(error)),
                 **(report.to_dict() if report else {}),
             }
         )
@@ -65,42 +62,12 @@ def _many(sources: tuple[str, ...], folder: str | None, as_json: bool, quiet: bo
         raise click.exceptions.Exit(1)
 
 
-@click.command(epilog="Errors are in the raster's stored values. A KB is 1024 bytes.")
+@click.command(epilog="Errors are in the raster's stored values.")
 @click.argument("sources", metavar="SRC...", nargs=-1, required=True)
 @click.option("-o", "--output", metavar="OUT", help="A file, or a folder for several.  [default: SRC.nfz]")
-@click.option("--max-error", type=float, metavar="E", help="No valid cell moves by more than E.  [default: lossless]")
-@click.option("--rmse", type=float, metavar="R", help="Stay within this RMSE. Combines with --max-error.")
-@click.option("--ratio", type=float, metavar="X", help="Be at least X times smaller than the uncompressed cells.")
-@click.option("--size", metavar="SIZE", help="Fit into this size, such as 300KB.")
-@click.option(
-    "--effort", type=int, default=1, metavar="0..3", help="0 skips training; 2 and 3 search longer.  [default: 1]"
-)
-@click.option("--sea-level", type=float, metavar="V", help="Cells stay on, above or below this value.")
-@terminal.nodata
-@terminal.variable
-@click.option(
-    "--preset",
-    type=_choice("multiscale", "siren", "fourier", "relu", "tanh"),
-    default="multiscale",
-    help="multiscale (the default) stores a small network and corrections. "
-    "The others are coordinate fields: weights alone, never lossless.",
-)
-@click.option("--weights", type=_choice("float32", "float16", "int8"), help="[default: int8; float16 for fields]")
-@click.option("--activation", type=_choice("relu", "gelu", "tanh", "sine"), help="[default: the preset's]")
-@click.option("--layers", type=int, metavar="N", help="Hidden layers.")
-@click.option("--width", type=int, metavar="N", help="Units in each hidden layer.")
-@click.option("--coordinates", type=_choice("auto", "xy", "xyz"), default="auto", help="Fields: xyz is on the sphere.")
-@click.option("--encoding", type=_choice("none", "basic", "gaussian"), help="Fields: how positions are encoded.")
-@click.option("--frequencies", type=int, metavar="N", help="Fields: the number of Gaussian frequencies.")
-@click.option("--sigma", type=float, metavar="S", help="Fields: their spread.")
-@click.option("--omega", type=float, metavar="W", help="Fields: a sine network's first frequency.")
-@click.option("--steps", type=int, metavar="N", help="Training steps.")
-@click.option("--learning-rate", type=float, metavar="L", help="The peak learning rate.")
-@click.option("--seed", type=int, default=0, metavar="N", help="For training.  [default: 0]")
-@click.option("--device", metavar="NAME", help="Where to train.  [default: cuda if there is one]")
+@terminal.encoder_options()
 @click.option("--scheduler", metavar="ADDRESS", help="Spread the files over this Dask cluster.")
 @click.option("--skip-existing", is_flag=True, help="Leave out files whose output exists, to resume a batch.")
-@terminal.threads
 @terminal.overwrite
 @terminal.as_json
 @terminal.quiet

@@ -10,8 +10,8 @@ import click
 
 import nfcodec
 
-from . import decoding, encoding, studying
-from .terminal import complain
+from . import analysis, decoding, encoding
+from .terminal import complain, keywords
 
 
 @click.group(
@@ -27,8 +27,9 @@ def nfz() -> None:
     """Compress elevation models and other rasters with a small neural network."""
 
 
-for command in (*encoding.COMMANDS, *decoding.COMMANDS, *studying.COMMANDS):
+for command in (*encoding.COMMANDS, *decoding.COMMANDS, *analysis.COMMANDS):
     nfz.add_command(command)
+    keywords.update(str(option.name) for option in command.params if isinstance(option, click.Option))
 
 
 def run(arguments: Sequence[str] | None = None) -> int:

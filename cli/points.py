@@ -48,7 +48,7 @@ def _split(lines: list[str]) -> tuple[list[list[str]], str]:
 def _named_columns(row: list[str]) -> tuple[int, int] | None:
     # "POINT_X" and "Longitude (deg)" count too.
     words = [{word.removesuffix("s") for word in re.findall(r"[^\W\d_]+", cell.lower())} for cell in row]
-    xs, ys = ([at for at, own in enumerate(words) if own & names] for names in (X_NAMES, Y_NAMES))
+    xs, ys = ([at for at, cell_words in enumerate(words) if cell_words & names] for names in (X_NAMES, Y_NAMES))
     if not (xs and ys) or xs == ys:
         return None
     if len(xs) > 1 or len(ys) > 1:
@@ -76,14 +76,17 @@ def parse_table(text: str) -> list[Point]:
     except csv.Error as error:
         raise nfcodec.NfzError(f"the points are not a table: {error}") from error
     points: list[Point] = []
-    columns, width, unknown = None, 0, None
+    columns = None
+    width = 0
+    unknown = None
     marks: dict[tuple[str, bool], tuple[int, str]] = {}
     for line, row in enumerate(rows, 1):
         filled = [cell.strip() for cell in row if cell.strip()]
         if not filled or (re.match(r"#+(\s|$)", filled[0]) and not (not points and _named_columns(row))):
             continue
         if not points and (named := _named_columns(row)):
-            columns, width = named, len(row)
+            columns = named
+            width = len(row)
             continue
         cells = filled if columns is None else [row[at] if at < len(row) else "" for at in columns]
         numbers = [_number(cell, True) for cell in cells]

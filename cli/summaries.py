@@ -76,7 +76,8 @@ def _scaled_error(report: "Report") -> str | None:
 
 def describe(report: "Report") -> list[str]:
     tiles = "corrections" if report.coordinates is None else "masks and value ranges"
-    header_share, between = report.header_bytes / report.bytes, report.between_rmse
+    header_share = report.header_bytes / report.bytes
+    between = report.between_rmse
     rows = [
         ("raster", _raster(report)),
         ("size", f"{report.bytes:,} bytes, ratio {report.ratio:,.2f}, {report.bits_per_cell:.3g} bits a cell"),

@@ -2,30 +2,70 @@
 
 import json
 import logging
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar, get_type_hints
 
 import click
 
 import nfcodec
 
+Command = TypeVar("Command", bound=Callable[..., Any])
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 quiet = click.option("-q", "--quiet", is_flag=True, help="Print only errors.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace an existing output.")
-threads = click.option("--threads", type=int, metavar="N", help="Cores to use.  [default: all]")
-variable = click.option("--variable", metavar="NAME", help="The variable of a netCDF or HDF file, or a TIFF's page.")
 plot = click.option("--plot", metavar="PNG", help="Also draw a picture.")
+_DECLARATIONS = {
+    name: hint.__metadata__[0] for name, hint in get_type_hints(nfcodec.Options, include_extras=True).items()
+}
+# The keywords of every command. `main` fills it.
+keywords: set[str] = set()
 
 
-def _number(text: str) -> int | float:
-    """A whole number stays one, since a float cannot hold every 64-bit value."""
-    return int(text) if text.lstrip("+-").isdigit() else float(text)
+def with_flags(text: str) -> str:
+    """The library names an option by its keyword, in backticks."""
+    return re.sub(r"`(\w+)`", lambda found: _flag(found[1]) if found[1] in keywords else found[0], text)
 
 
-_number.__name__ = "number"
-nodata = click.option("--nodata", type=_number, metavar="V", help="Declare this value to be nodata.")
+def _flag(keyword: str) -> str:
+    return "--" + keyword.replace("_", "-")
+
+
+class _DeclaredType(click.ParamType):
+    def __init__(self, parse: Callable[[str], Any]) -> None:
+        self.name = "value"
+        self._parse = parse
+
+    def convert(self, value: Any, parameter: click.Parameter | None, context: click.Context | None) -> Any:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except ValueError:
+            self.fail(f"{value!r} is not a valid number", parameter, context)
+
+
+def encoder_options(*names: str) -> Callable[[Command], Command]:
+    """Flags for these of the library's `Options`, or for all."""
+
+    def add_flags(command: Command) -> Command:
+        for name in reversed(names or list(_DECLARATIONS)):
+            option = _DECLARATIONS[name]
+            command = click.option(
+                _flag(name),
+                type=_DeclaredType(option.from_text),
+                metavar=option.placeholder,
+                default=option.default,
+                show_default=option.default is not None,
+                help=re.sub(r"`(\w+)`", lambda found: _flag(found[1]), option.help),
+            )(command)
+        return command
+
+    return add_flags
+
+
+threads = encoder_options("threads")
+variable = encoder_options("variable")
 
 
 def printable(text: str) -> str:
@@ -34,20 +74,21 @@ def printable(text: str) -> str:
 
 
 def complain(message: str) -> None:
-    click.echo(f"nfz: error: {printable(nfcodec.redact(message))}", err=True)
+    click.echo(f"nfz: error: {printable(with_flags(nfcodec.redact(message)))}", err=True)
 
 
 def present(data: Any, lines: list[str], as_json: bool, quiet: bool = False) -> None:
     if as_json:
         click.echo(json.dumps(data, indent=2))
     elif not quiet:
-        click.echo("\n".join(map(printable, lines)))
+        click.echo("\n".join(printable(with_flags(line)) for line in lines))
 
 
 @contextmanager
 def _notices(quiet: bool) -> Iterator[None]:
     """Show, once, that the library is compiling its kernels."""
-    logger, handler = logging.getLogger("nfcodec.compile"), logging.StreamHandler()
+    logger = logging.getLogger("nfcodec.compile")
+    handler = logging.StreamHandler()
 
     def first_only(record: logging.LogRecord) -> bool:
         logger.setLevel(logging.WARNING)

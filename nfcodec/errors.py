@@ -9,7 +9,13 @@ from nfcodec.names import redact
 
 
 class NfzError(Exception):
-    """Base of every error that input, options or the file system can cause. The message is one line."""
+    """Base of every error that input, options or the file system can cause. The message is one line.
+
+    It names options by their keywords, in backticks.
+
+    Args:
+        message: What went wrong. Any credentials in it are removed.
+    """
 
     def __init__(self, message: str) -> None:
         # Other libraries' words, which messages quote, repeat URLs with their credentials.

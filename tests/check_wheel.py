@@ -27,7 +27,7 @@ with tempfile.TemporaryDirectory() as name:
         if path.is_file() and "__pycache__" not in path.parts
     ]
     assert files == {f"nfcodec/{path.relative_to(ROOT).as_posix().removeprefix('nfcodec/')}" for path in sources}
-    assert {"nfcodec/py.typed", "nfcodec/encoding/starting_weights.npz"} <= files
+    assert {"nfcodec/py.typed", "nfcodec/encoder/multiscale/starting_weights.npz"} <= files
     run(sys.executable, "-m", "venv", "clean")
     run("clean/bin/pip", "install", "--quiet", "--no-compile", "--constraint", ROOT / "constraints.txt", wheel)
     shutil.copy(ROOT / "examples" / "dem.tif", folder)

@@ -56,7 +56,17 @@ def python():
 @pytest.fixture
 def always_model(monkeypatch):
     """Small rasters are stored without a network, which would leave the model untested."""
-    monkeypatch.setattr("nfcodec.encoding.study.SMALLEST_NETWORK_BYTES", -(10**9))
+    monkeypatch.setattr("nfcodec.encoder.multiscale.sample_analysis.SMALLEST_NETWORK_BYTES", -(10**9))
+
+
+@pytest.fixture
+def figures(monkeypatch):
+    """Every matplotlib Figure that is saved."""
+    from matplotlib.figure import Figure
+
+    saved, save = [], Figure.savefig
+    monkeypatch.setattr(Figure, "savefig", lambda figure, path: saved.append(figure) or save(figure, path))
+    return saved
 
 
 @pytest.fixture

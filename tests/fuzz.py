@@ -1,22 +1,32 @@
 """Fuzzes the parser and the tile decoder behind their checksums. Anything but cells or an NfzError is a fault.
 
-NUMBA_BOUNDSCHECK=1 python tests/fuzz.py [EXAMPLES [SEED]]
+PYTHONPATH=. NUMBA_BOUNDSCHECK=1 python tests/fuzz.py [EXAMPLES [SEED]]
 """
 
 import copy
+import re
 import sys
 import warnings
 from collections import Counter
 from pathlib import Path
 
 import numba
+import numpy as np
+import pytest
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 from surgery import Parts
 
 import nfcodec
+from spec import reference_decoder
 
 SEEDS = [Parts.of(path.read_bytes()) for path in sorted(Path(__file__).parents[1].glob("spec/conformance/valid/*.nfz"))]
+# The reference decoder is slow.
+SMALL_SEEDS = [parts for parts in SEEDS if nfcodec.info(bytes(parts)).source_bytes < 3000]
+# What decoding does not use, the reference decoder need not check.
+UNUSED_KEYS = (
+    r"`\$\.(notes|raster\.(crs|gcp|tags|transform|wrap|bands\[\d+\]\.(?!mask|nodata))|.*\.(range|holes))|wrap is larger"
+)
 VALUES = [0, 1, 2, 3, -1, 33, 600, 2**31, 2**64, 0.5, 1e-320, 1e308, -1e308]
 VALUES += ["", "x", "nan", "uint8", "int64", "float64", "complex64", "sine", "float16", [], {}, None, True]
 
@@ -41,8 +51,8 @@ def mutated(data, random):
     return bytes(data)
 
 
-def mutant(random):
-    parts = copy.deepcopy(random.choice(SEEDS))
+def mutant(random, seeds=SEEDS):
+    parts = copy.deepcopy(random.choice(seeds))
     target = random.choice(["header", "section", "chunk", "chunk"])
     if target == "header":
         node, key = random.choice(list(slots(parts.header)))
@@ -54,6 +64,23 @@ def mutant(random):
         at = random.randrange(len(parts.chunks))
         parts.chunks[at] = mutated(parts.chunks[at], random)
     return bytes(parts)
+
+
+def compare_decoders(data):
+    """Both refuse the file, or both give the same bits."""
+    try:
+        found = nfcodec.decode(data, threads=1)
+    except nfcodec.NfzError as error:
+        if re.search(UNUSED_KEYS, str(error)):
+            return "unused"
+        with pytest.raises(reference_decoder.InvalidFile):
+            reference_decoder.decode(data)
+        return "refused"
+    expected = reference_decoder.decode(data)
+    assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+    assert np.ma.getdata(found).tobytes() == np.ma.getdata(expected).tobytes()
+    assert np.array_equal(np.ma.getmaskarray(found), np.ma.getmaskarray(expected))
+    return "decoded"
 
 
 def main(examples, start=0):

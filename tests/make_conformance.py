@@ -29,7 +29,7 @@ def digest(cells):
 
 def small_tiles(make):
     """Several tiles in a small file."""
-    with mock.patch("nfcodec.encoding.layout.TILE_SIDE", 32), mock.patch("nfcodec.encoding.layout.THIN", 0):
+    with mock.patch("nfcodec.encoder.layout.TILE_SIDE", 32), mock.patch("nfcodec.encoder.layout.THIN", 0):
         return make()
 
 
@@ -171,6 +171,7 @@ INVALID = {
     "required_section": breaking(lambda parts: parts.sections.append((77, b""))),
     "missing_network": breaking(lambda parts: parts.sections.clear()),
     "index_too_short": breaking(lambda parts: parts.header["raster"].update(width=2000)),
+    "index_lacks_chunks": breaking(lambda parts: parts.header["raster"].update(height=5000)),
     "too_wide": breaking(lambda parts: parts.header["raster"].update(width=2**31)),
     "tile_too_large": breaking(lambda parts: parts.header.update(tile=[2048, 2048])),
     "unknown_activation": breaking(lambda parts: parts.header["networks"][0].update(activation="swish")),

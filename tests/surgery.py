@@ -3,9 +3,10 @@
 import json
 from dataclasses import dataclass
 
-from nfcodec.container.file import HEADER, INDEX, PREAMBLE, Container, dictionary, pack_sections, seal_chunk
-from nfcodec.container.frames import deflate, inflate
-from nfcodec.container.wire import Cursor, varint
+from nfcodec.format.container import HEADER, INDEX, PREAMBLE, dictionary, pack_sections, seal_chunk
+from nfcodec.format.frames import zstd_compress, zstd_decompress
+from nfcodec.format.wire import Cursor, varint
+from nfcodec.reader.file import NfzFile
 
 
 @dataclass
@@ -16,16 +17,16 @@ class Parts:
 
     @classmethod
     def of(cls, data):
-        container, sections = Container(data), []
-        cursor = Cursor(data[PREAMBLE.size : container.size - container.chunk_bytes])
+        file, sections = NfzFile(data), []
+        cursor = Cursor(data[PREAMBLE.size : file.size - file.chunk_bytes])
         while cursor.remaining:
             sections.append((cursor.byte(), cursor.block()))
-        header = json.loads(inflate(sections[0][1], 2**24, dictionary()))
-        return cls(header, sections[1:-1], [container.chunk(number) for number in range(container.tiling.chunks)])
+        header = json.loads(zstd_decompress(sections[0][1], 2**24, dictionary()))
+        return cls(header, sections[1:-1], [file.records(number) for number in range(file.layout.chunks)])
 
     def __bytes__(self):
         chunks = [seal_chunk(number, bytes(chunk)) for number, chunk in enumerate(self.chunks)]
-        header = deflate(json.dumps(self.header).encode(), 3, dictionary())
+        header = zstd_compress(json.dumps(self.header).encode(), 3, dictionary())
         index = b"".join(varint(len(chunk)) for chunk in chunks)
         return pack_sections([(HEADER, header), *self.sections, (INDEX, index)]) + b"".join(chunks)
 

@@ -11,13 +11,13 @@ from unittest import mock
 import numpy as np
 from surgery import Parts
 
-from nfcodec.container.file import FREQUENCIES, NETWORK, dictionary
-from nfcodec.container.frames import deflate, pack_values
-from nfcodec.container.wire import block, varint
-from nfcodec.entropy.integers import pack_integers
-from nfcodec.entropy.labels import pack_labels
-from nfcodec.entropy.rans import SHIFT_UNIT, write_stream
-from nfcodec.entropy.tables import OFFSETS, TAILS
+from nfcodec.format.container import FREQUENCIES, NETWORK, dictionary
+from nfcodec.format.entropy.integers import pack_integers
+from nfcodec.format.entropy.labels import pack_labels
+from nfcodec.format.entropy.rans import SHIFT_UNIT, write_stream
+from nfcodec.format.entropy.tables import OFFSETS, TAILS
+from nfcodec.format.frames import pack_values, zstd_compress
+from nfcodec.format.wire import block, varint
 from spec.reference_decoder import multiscale, records, scaling, seams
 from spec.reference_decoder.container import Container, box_of_tile
 from spec.reference_decoder.conventions import Reader
@@ -146,7 +146,7 @@ def write_file(header, sections, planes, rng):
 
 
 def header_frame(text):
-    return deflate(text, 3, dictionary())
+    return zstd_compress(text, 3, dictionary())
 
 
 class RandomCorrections:

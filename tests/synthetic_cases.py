@@ -21,9 +21,9 @@ from synthetic import (
 )
 from terrain import terrain
 
-from nfcodec.container.file import FREQUENCIES, HEADER, INDEX, NETWORK, pack_sections, seal_chunk
-from nfcodec.container.wire import block, varint
-from nfcodec.entropy.integers import pack_integers
+from nfcodec.format.container import FREQUENCIES, HEADER, INDEX, NETWORK, pack_sections, seal_chunk
+from nfcodec.format.entropy.integers import pack_integers
+from nfcodec.format.wire import block, varint
 
 SHAPE = (19, 21)
 TILE = (8, 8)  # The middle tile of SHAPE shares all four edges.

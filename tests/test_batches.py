@@ -62,19 +62,20 @@ def test_a_dask_cluster_whose_worker_dies_midway(nfz, sources, tmp_path):
     marker = tmp_path / "died"
 
     def die_once_while_writing():
-        from nfcodec.encoding.draft import Draft
 
-        write_file = Draft.write
+        from nfcodec.encoder.assembly import EncodedRaster
 
-        def dying(self, file):
-            write_file(self, file)
+        write_file = EncodedRaster.write
+
+        def dying(*arguments):
+            write_file(*arguments)
             try:
                 marker.touch(exist_ok=False)
             except FileExistsError:
                 return
             os._exit(1)
 
-        Draft.write = dying
+        EncodedRaster.write = dying
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1, "silence_logs": 50}
     with LocalCluster(n_workers=2, processes=True, **options) as cluster, Client(cluster) as client:

@@ -11,11 +11,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
-from nfcodec.cli.encoding import compress
 from terrain import largest_error, read, terrain, write
 
 import nfcodec
-from nfcodec.encoding.settings import CHOICES, Options
 
 
 def test_the_two_commands(nfz, dem):
@@ -103,10 +101,13 @@ def test_awkward_names(nfz, tmp_path):
     assert np.array_equal(read("out dir/A B.decoded.tif"), cells)
 
 
-def test_every_library_option_is_a_flag_with_the_same_choices():
-    flags = {parameter.name: parameter for parameter in compress.params}
-    assert set(Options.__annotations__) <= set(flags)
-    assert {name: tuple(flags[name].type.choices) for name in CHOICES} == CHOICES
+def test_the_library_names_keywords_and_the_command_flags(nfz, dem):
+    with pytest.raises(nfcodec.OptionError, match=r"^`max_error` and `size` cannot be combined"):
+        nfcodec.compress(dem, max_error=1, size=900)
+    assert "--max-error and --size cannot be combined" in nfz("compress", dem, "--max-error=1", "--size=900").err
+    assert "`no such file`" in nfz("info", "`no such file`").err
+    shown = nfz("compress", "--help").out
+    assert all(f"--{name.replace('_', '-')} " in shown for name in nfcodec.Options.__annotations__) and "`" not in shown
 
 
 def test_a_terminal_gets_a_progress_bar_with_the_error(dem):

@@ -2,24 +2,29 @@
 
 import hashlib
 import json
+import random
+import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from fuzz import SMALL_SEEDS, compare_decoders, mutant
+from invalid_reasons import REASONS
 from make_conformance import digest
 from terrain import picture, terrain
 
 import nfcodec
-from nfcodec.container.file import dictionary
-from nfcodec.network.description import Network
-from nfcodec.network.forward import compile_networks, evaluate
-from nfcodec.training.model import Model
+from nfcodec.encoder.training.model import TorchNetwork
+from nfcodec.format.container import dictionary
+from nfcodec.format.network.description import Network
+from nfcodec.format.network.forward import evaluate, pack_for_kernels
 from spec import reference_decoder
 
 FOLDER = Path(__file__).parents[1] / "spec" / "conformance"
 # Pins every file and its cells. It changes only when files are added.
-EXPECTED_SHA256 = "0981de765136137a39ce0ee28f7268271158cbfe9b8fe179478feef8e6e8e560"
+EXPECTED_SHA256 = "6d5ad43ae0486683cf0773dcec40e75321b088e4cd758fc6d0f72a8a4dfbd20a"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 VALID, INVALID = ([name for name in EXPECTED if name.startswith(kind)] for kind in ("valid", "invalid"))
 DECODERS = {
@@ -49,10 +54,15 @@ def test_valid_files_decode_to_their_hashes(decoder, name):
 
 @pytest.mark.parametrize("decoder", DECODERS)
 @pytest.mark.parametrize("name", INVALID)
-def test_invalid_files_fail(decoder, name):
+def test_invalid_files_fail_each_for_its_own_reason(decoder, name):
     decode, error = DECODERS[decoder]
-    with pytest.raises(error):
+    with pytest.raises(error, match=REASONS[Path(name).stem][decoder == "reference"]):
         decode((FOLDER / name).read_bytes())
+
+
+def test_the_library_and_the_reference_agree_on_mutated_files():
+    outcomes = Counter(compare_decoders(mutant(random.Random(seed), SMALL_SEEDS)) for seed in range(1500))
+    assert min(outcomes["decoded"], outcomes["refused"]) > 200
 
 
 @pytest.mark.parametrize("options", [{}, {"max_error": 25}, {"rmse": 6}])
@@ -99,5 +109,12 @@ def test_torch_and_the_kernels_compute_the_same_network(activation):
     shapes = [(9, 5), (7, 9), (3, 7), (9,), (7,), (3,), (2, 5)]
     network = Network.from_arrays(activation, [rng.normal(size=shape).astype("float32") for shape in shapes])
     inputs = rng.normal(size=(5, 1000)).astype("float32") * 2
-    expected = Model(network, torch.device("cpu"))(torch.from_numpy(inputs)).detach().numpy()
-    assert evaluate(compile_networks(network), inputs) == pytest.approx(expected, abs=2e-4)
+    expected = TorchNetwork(network, torch.device("cpu"))(torch.from_numpy(inputs)).detach().numpy()
+    assert evaluate(pack_for_kernels(network), inputs) == pytest.approx(expected, abs=2e-4)
+
+
+@pytest.mark.parametrize("decoder", DECODERS)
+def test_the_specs_worked_example(decoder):
+    listing = (FOLDER.parent / "FORMAT.md").read_text().split("A worked example\n")[1].split("```")[1]
+    data = bytes.fromhex("".join(re.findall(r"^(?:[0-9a-f]{2}\b ?)+", listing, re.MULTILINE)))
+    assert len(data) == 69 and DECODERS[decoder][0](data).tolist() == [[7, 7, 9, 9], [7, 7, 7, 9]]

@@ -19,8 +19,8 @@ RUN_ELSEWHERE = ("make ", "pytest ", "PYTHONPATH=", "python -m spec", "pip insta
 @pytest.fixture
 def workspace(nfz, monkeypatch):
     """The files that the examples name. Training is cut short."""
-    monkeypatch.setattr("nfcodec.encoding.multiscale_file.STEPS", (0, 20, 20, 20))
-    monkeypatch.setattr("nfcodec.encoding.field_fit.STEPS", (0, 100, 100, 100))
+    monkeypatch.setattr("nfcodec.encoder.multiscale.planner.TRAINING_STEPS", (0, 20, 20, 20))
+    monkeypatch.setattr("nfcodec.encoder.field.fitting.TRAINING_STEPS", (0, 100, 100, 100))
     for name in ("dem.tif", "examples/dem.tif", "tiles/a.tif", "tiles/b.tif", "demo/unused.tif"):
         Path(name).parent.mkdir(exist_ok=True)
         shutil.copy(ROOT / "examples" / "dem.tif", name)

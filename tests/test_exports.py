@@ -75,7 +75,7 @@ def test_the_gcps_of_a_point_raster_stay_put(driver):
 
 
 def test_gcps_that_moved_are_noticed(monkeypatch):
-    monkeypatch.setattr("nfcodec.export.geotiff._point_gcp_drift", lambda: 0.5)
+    monkeypatch.setattr("nfcodec.gdal.geotiff._point_gcp_drift", lambda: 0.5)
     with pytest.raises(nfcodec.NfzError, match="did not keep the GCPs"):
         test_the_gcps_of_a_point_raster_stay_put("GTiff")
 

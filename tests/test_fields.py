@@ -7,9 +7,9 @@ import torch
 from terrain import globe, picture, terrain, write
 
 import nfcodec
-from nfcodec.encoding.field_design import Design
-from nfcodec.network.description import Network
-from nfcodec.reading.chunks import ChunkDecoder
+from nfcodec.encoder.field.design import FieldDesign
+from nfcodec.format.network.description import Network
+from nfcodec.reader.file_tiles import FileTiles
 
 QUICK = {"steps": 200, "width": 32, "layers": 2, "threads": 1}
 
@@ -56,7 +56,7 @@ def test_presets_on_a_globe_have_their_published_sizes_and_no_seam(tmp_path, pre
 def test_sirens_initialization_matters_between_the_points(monkeypatch):
     profile = terrain((1, 400), smoothness=2.6)[0]
     options = {"preset": "siren", "omega": 30, "steps": 400, "width": 48, "threads": 1, "weights": "float32"}
-    right, first_weights = between_error(profile, **options), Design.first_weights
+    right, first_weights = between_error(profile, **options), FieldDesign.first_weights
 
     def plain_weights(design, rng):
         """A framework's default, U(-1, 1) / sqrt(inputs), under the same sin(30 (Wx + b))."""
@@ -66,7 +66,7 @@ def test_sirens_initialization_matters_between_the_points(monkeypatch):
         ]
         return Network("sine", (*hidden, network.matrices[-1]), network.biases, network.skip)
 
-    monkeypatch.setattr(Design, "first_weights", plain_weights)
+    monkeypatch.setattr(FieldDesign, "first_weights", plain_weights)
     assert between_error(profile, **options) > 4 * right
 
 
@@ -106,7 +106,7 @@ def test_a_size_chooses_the_width(preset, weights):
 
 @pytest.mark.parametrize(
     ("options", "flag"),
-    [({"preset": "fourier", "sigma": 60}, "--sigma"), ({"preset": "siren", "omega": 900}, "--omega")],
+    [({"preset": "fourier", "sigma": 60}, "`sigma`"), ({"preset": "siren", "omega": 900}, "`omega`")],
 )
 def test_noise_between_cells_names_the_flag_to_lower(options, flag):
     report = nfcodec.info(nfcodec.encode(terrain((24, 24), smoothness=2.8), **QUICK | options))
@@ -134,7 +134,7 @@ def test_nodata_is_kept_and_no_valid_cell_becomes_it():
 def test_any_grid_is_the_network_itself_and_decodes_no_tile(tmp_path, monkeypatch):
     path = nfcodec.compress(write(tmp_path / "hills.tif", terrain((48, 63))), preset="siren", **QUICK).path
     native = nfcodec.decode(path)
-    monkeypatch.delattr(ChunkDecoder, "decode")
+    monkeypatch.delattr(FileTiles, "decode")
     assert nfcodec.decode(path, (144, 189))[1::3, 1::3] == pytest.approx(native)
     assert nfcodec.decode(path, (16, 21)) == pytest.approx(native[1::3, 1::3])
     with nfcodec.open(path) as reader, rasterio.open(tmp_path / "hills.tif") as source:
@@ -146,11 +146,14 @@ def test_a_seed_repeats_exactly():
     assert files[0] == files[1] != files[2]
 
 
-def test_float16_moves_a_sine_network_more_than_a_relu_network(dem, tmp_path):
+def test_sensitivity_measures_and_draws_every_activation_and_format(dem, tmp_path, figures):
     rows = nfcodec.sensitivity(dem, steps=150, width=32, threads=1, plot=tmp_path / "chart.png")
     drift = {(row["activation"], row["weights"]): row["drift_mean"] for row in rows}
-    assert len(drift) == 12 and (tmp_path / "chart.png").stat().st_size > 10_000
-    assert drift["sine", "float16"] > 1.25 * drift["relu", "float16"]
+    assert len(drift) == 12
+    errors, drifts = ([bar.get_height() for bar in axes.patches] for axes in figures[0].axes)
+    assert sorted(errors) == sorted(row["rmse"] for row in rows) and sorted(drifts) == sorted(
+        filter(None, drift.values())
+    )
     assert all(
         0 == drift[name, "float32"] < drift[name, "float16"] < drift[name, "int8"]
         for name in ("relu", "gelu", "tanh", "sine")

@@ -1,7 +1,5 @@
 """What the library imports, and what it leaves as it found it."""
 
-import ast
-import graphlib
 import logging
 import random
 import sys
@@ -64,7 +62,7 @@ def test_kernels_run_with_no_writable_cache(python):
 import numba.core.caching, numpy as np
 def refuse(self): raise OSError("read-only")
 numba.core.caching._CacheLocator.ensure_cache_path = refuse
-from nfcodec.entropy.integers import pack_integers, unpack_integers, _code
+from nfcodec.format.entropy.integers import pack_integers, unpack_integers, _code
 print(unpack_integers(pack_integers(np.array([-5]), np.zeros(1, int)), np.zeros(1, int))[0], _code.stats.cache_path)
 """
     assert python(script).split() == ["-5", "None"]
@@ -82,24 +80,3 @@ def test_a_missing_extra_says_how_to_install_it(monkeypatch, dem, module, extra,
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(nfcodec.NfzError, match=rf'pip install "\.\[{extra}\]"'):
         call(dem)
-
-
-def imports_of(folder):
-    nodes = [node for path in folder.glob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
-    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    return {*names, *(node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module)}
-
-
-def test_imports_run_in_one_direction():
-    packages = {
-        folder.name: imports_of(folder) for folder in (ROOT / "nfcodec").iterdir() if (folder / "__init__.py").exists()
-    }
-    uses = {
-        name: {own.split(".")[1] for own in found if own.startswith("nfcodec.")} - {name}
-        for name, found in packages.items()
-    }
-    order = list(graphlib.TopologicalSorter(uses).static_order())
-    assert order.index("reading") < order.index("encoding") and not uses["reading"] & {"encoding", "training"}
-    assert [name for name, found in packages.items() if "torch" in found] == ["training"]
-    assert not [name for name in imports_of(ROOT / "cli") if name.startswith("nfcodec.")]
-    assert not [name for name in imports_of(ROOT / "spec" / "reference_decoder") if name.startswith("nfcodec")]

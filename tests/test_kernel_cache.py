@@ -6,11 +6,11 @@ from pathlib import Path
 import grimp
 import pytest
 
-from nfcodec.compiled.jit import dependencies
+from nfcodec.jit.decorators import dependencies
 
 ROOT = Path(__file__).parents[1]
 KERNEL = """
-from nfcodec.compiled.jit import kernel
+from nfcodec.jit.decorators import kernel
 {}
 
 @kernel

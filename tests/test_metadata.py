@@ -13,7 +13,7 @@ from scipy.io import netcdf_file
 from terrain import globe, largest_error, picture, read, terrain, write
 
 import nfcodec
-from nfcodec.rasters.hidden_facts import hidden_facts
+from nfcodec.gdal.hidden_facts import hidden_facts
 
 DEM = terrain((40, 50), "int16")
 XMP = '<x:xmpmeta xmlns:x="adobe:ns:meta/"><a>b &amp; c</a></x:xmpmeta>'
@@ -242,7 +242,7 @@ def test_a_netcdf_with_several_variables_asks_which(tmp_path):
         for name, scale in (("sst", 1), ("ice", 2)):
             file.createVariable(name, "f4", ("lat", "lon"))[:] = cells * scale
     for variable in (None, "salt"):
-        with pytest.raises(nfcodec.NfzError, match="--variable: sst, ice"):
+        with pytest.raises(nfcodec.NfzError, match="`variable`: sst, ice"):
             nfcodec.compress(source, variable=variable)
     packed = nfcodec.compress(source, variable="ice", effort=0).path
     assert largest_error(cells * 2, nfcodec.decode(packed)) == 0

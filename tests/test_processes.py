@@ -23,7 +23,7 @@ from serving import serving
 from terrain import ROTATED_POLE, read, terrain, write
 
 import nfcodec
-from nfcodec.rasters.hidden_facts import hidden_facts
+from nfcodec.gdal.hidden_facts import hidden_facts
 
 
 def in_forks(work, count=1):
@@ -76,7 +76,7 @@ def test_an_inherited_file_object_that_cannot_be_shared_says_so(tiled, tmp_path)
 INTERRUPTED = """
 import os, signal, sys, threading, time, rasterio, nfcodec
 from nfcodec.cli.main import run
-from nfcodec.export.virtual import VirtualTiff
+from nfcodec.gdal.virtual.tiff import VirtualTiff
 
 path, use, delay = sys.argv[1:]
 make_block, once = VirtualTiff._make_block, threading.Lock()
@@ -152,7 +152,7 @@ def test_other_code_can_still_use_numba():
 
 USE_A_KERNEL = """
 import numpy as np
-from nfcodec.entropy.integers import pack_integers, unpack_integers, _code
+from nfcodec.format.entropy.integers import pack_integers, unpack_integers, _code
 groups = np.zeros(1, int)
 print(unpack_integers(pack_integers(np.array([-5]), groups), groups)[0], len(_code.stats.cache_hits))
 """
@@ -189,7 +189,7 @@ def test_the_callers_torch_modes_change_nothing(mode, preset):
 
 
 def test_eigenvectors_are_found_on_the_cpu():
-    from nfcodec.training.soap import _eigenvectors
+    from nfcodec.encoder.training.soap import _eigenvectors
 
     class Elsewhere:
         """Like a tensor on MPS, it has no float64."""

@@ -12,15 +12,13 @@ from rasterio.windows import Window
 from terrain import read
 
 import nfcodec
-from nfcodec.reading.chunks import ChunkDecoder
+from nfcodec.reader.file_tiles import FileTiles
 
 
 @pytest.fixture
 def decoded_tiles(monkeypatch):
-    tiles, decode = [], ChunkDecoder.decode
-    monkeypatch.setattr(
-        ChunkDecoder, "decode", lambda self, tile, *rest: tiles.append(tile) or decode(self, tile, *rest)
-    )
+    tiles, decode = [], FileTiles.decode
+    monkeypatch.setattr(FileTiles, "decode", lambda self, tile, *rest: tiles.append(tile) or decode(self, tile, *rest))
     return tiles
 
 

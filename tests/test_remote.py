@@ -21,7 +21,7 @@ import nfcodec
 
 @pytest.fixture
 def server(tiled, monkeypatch):
-    monkeypatch.setattr("nfcodec.container.remote.FIRST_BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr("nfcodec.io.remote.FIRST_BACKOFF_SECONDS", 0.001)
     with serving({"dem.nfz": tiled[0].read_bytes()}) as server:
         server.url = f"{server.root}/dem.nfz"
         yield server
@@ -81,7 +81,7 @@ def test_retry_after_is_honoured(server, monkeypatch, as_date):
 
 
 def test_a_stall_times_out(server, monkeypatch):
-    monkeypatch.setattr("nfcodec.container.remote.STALL_SECONDS", 0.05)
+    monkeypatch.setattr("nfcodec.io.remote.STALL_SECONDS", 0.05)
     server.delay = 3
     with pytest.raises(nfcodec.NfzError, match="timed out"):
         nfcodec.info(server.url)

@@ -59,10 +59,19 @@ def test_a_globe_is_weighted_by_area_and_can_be_turned(nfz, tmp_path):
         terrain(base=-900),
     ],
 )
-def test_odd_rasters_can_be_compared_and_drawn(tmp_path, cells):
+def test_odd_rasters_can_be_compared_and_drawn(tmp_path, cells, figures):
     source = write(tmp_path / "odd.tif", cells)
     result = nfcodec.compare(source, nfcodec.compress(source, max_error=2, effort=0).path, plot=tmp_path / "odd.png")
-    assert result.max_error <= 2 and imread(tmp_path / "odd.png").std() > 0
+    assert result.max_error <= 2 and imread(tmp_path / "odd.png").shape[1] == 1500
+    panels = {axes.get_label(): axes for axes in figures[0].axes}
+    first_band = cells.reshape(-1, *cells.shape[-2:])[0]
+    errors = nfcodec.decode(tmp_path / "odd.nfz").reshape(-1, *first_band.shape)[0] - first_band.astype(float)
+    assert np.array_equal(panels["error"].images[0].get_array().filled(np.nan), errors, equal_nan=True)
+    assert panels["histogram"].patches[0].get_data().values.sum() == np.isfinite(errors).sum()
+    for name in ("original", "decoded"):
+        relief = panels[name].images[0].get_array()
+        assert np.array_equal(relief[..., 3] > 0, np.isfinite(errors))
+        assert relief[..., 0].std() > 0.02 or not first_band.std() > 0
     json.dumps(result.to_dict(), allow_nan=False)
 
 
@@ -71,15 +80,16 @@ def test_compare_refuses_another_raster(dem, tiled):
         nfcodec.compare(dem, tiled[0])
 
 
-def test_sweep_gives_the_sizes_that_compress_gives(nfz, dem):
+def test_sweep_gives_the_sizes_that_compress_gives(nfz, dem, figures):
     result = json.loads(nfz("sweep", dem, "--effort", 0, "--json", "--plot", "sweep.png").out)
     bounds, sizes = ([row[name] for row in result["rows"]] for name in ("max_error", "bytes"))
     assert not result["sampled"] and bounds[:3] == [0, 2, 5] and sizes[:6] == sorted(sizes[:6], reverse=True)
     assert sizes[2] == nfcodec.compress(dem, max_error=bounds[2], effort=0).bytes < result["rows"][2]["geotiff_bytes"]
-    assert imread("sweep.png").std() > 0
+    curves = [(line.get_ydata() * 1024).tolist() for line in figures[0].axes[0].lines]
+    assert curves == [[row["geotiff_bytes"] for row in result["rows"]], sizes]
 
 
 def test_sweep_samples_a_large_raster_and_says_so(nfz, tiled, monkeypatch):
-    monkeypatch.setattr("nfcodec.reports.ladder.SAMPLE_CELLS", 200_000)
+    monkeypatch.setattr("nfcodec.analysis.sweep.SAMPLE_CELLS", 200_000)
     assert "sampled tiles" in nfz("sweep", tiled[1], "--effort", 0).out
     assert nfcodec.sweep(tiled[1], effort=0).rows[0].bytes == pytest.approx(tiled[0].stat().st_size, rel=0.05)

@@ -11,7 +11,12 @@ import nfcodec
 
 INTEGERS = ["uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"]
 FLOATS = ["float32", "float64"]
-pytestmark = pytest.mark.usefixtures("always_model")
+
+
+@pytest.fixture(autouse=True, params=["shipped choice of method", "always the model"])
+def method(request):
+    if request.param == "always the model":
+        request.getfixturevalue("always_model")
 
 
 def round_trip(cells, **options):
@@ -55,8 +60,8 @@ def rasters(draw):
 def small_tiles(monkeypatch, request):
     """Lets the property tests' small rasters cross tile edges."""
     if getattr(request.function, "is_hypothesis_test", False):
-        monkeypatch.setattr("nfcodec.encoding.layout.TILE_SIDE", 32)
-        monkeypatch.setattr("nfcodec.encoding.layout.THIN", 0)
+        monkeypatch.setattr("nfcodec.encoder.layout.TILE_SIDE", 32)
+        monkeypatch.setattr("nfcodec.encoder.layout.THIN", 0)
 
 
 @settings(max_examples=250)

@@ -13,7 +13,7 @@ import rasterio.shutil
 from terrain import read, terrain, write
 
 import nfcodec
-from nfcodec.reading.chunks import ChunkDecoder
+from nfcodec.reader.file_tiles import FileTiles
 
 
 def listing(folder):
@@ -21,8 +21,8 @@ def listing(folder):
 
 
 def test_a_file_that_decodes_wrongly_is_not_kept(dem, monkeypatch):
-    decode = ChunkDecoder.decode
-    monkeypatch.setattr(ChunkDecoder, "decode", lambda *arguments: [cells + 1 for cells in decode(*arguments)])
+    decode = FileTiles.decode
+    monkeypatch.setattr(FileTiles, "decode", lambda *arguments: [cells + 1 for cells in decode(*arguments)])
     with pytest.raises(nfcodec.NfzError, match="does not decode"):
         nfcodec.compress(dem, effort=0)
     assert list(listing(dem.parent)) == ["dem.tif"]
@@ -77,8 +77,8 @@ def test_ctrl_c_leaves_the_earlier_output(dem, stage):
 def test_a_kill_leaves_the_earlier_output(dem, kill):
     earlier = Path(nfcodec.compress(dem, effort=0, max_error=5).path).read_bytes()
     script = f"""
-import os, nfcodec.encoding.draft as draft, nfcodec.cli.main as cli
-draft.ChunkDecoder = lambda container: os.kill(os.getpid(), {int(kill)})
+import os, nfcodec.encoder.assembly as draft, nfcodec.cli.main as cli
+draft.FileTiles = lambda *arguments: os.kill(os.getpid(), {int(kill)})
 cli.main()"""
     done = subprocess.run(
         [sys.executable, "-c", script, "compress", dem, "--effort=0", "--overwrite"], capture_output=True

@@ -1,9 +1,11 @@
 """Targets are met, and each size lever does its job."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import zstandard
-from terrain import largest_error, picture, terrain
+from terrain import largest_error, picture, read, terrain
 
 import nfcodec
 
@@ -18,6 +20,26 @@ def size(cells, **options):
 @pytest.mark.parametrize("budget", [6_000, 30_000, 90_000])
 def test_size_lands_within_two_percent(dtype, budget):
     assert 0.98 * budget <= size(CELLS.astype(dtype), size=budget) <= budget
+
+
+@pytest.mark.parametrize(
+    ("target", "untrained", "trained"),
+    [
+        ({}, 65046, 63440),
+        ({"max_error": 5}, 37461, 36005),
+        ({"max_error": 100}, 9815, 9052),
+        ({"max_error": 500}, 2432, 2187),
+        ({"rmse": 10}, 24599, 23445),
+        ({"rmse": 60}, 6961, 6581),
+        ({"rmse": 150}, 2086, 1877),
+        ({"rmse": 300}, 1165, 960),
+    ],
+)
+def test_real_terrain_takes_no_more_bytes_than_it_did(target, untrained, trained):
+    cells = read(Path(__file__).parents[1] / "examples" / "dem.tif")
+    # Training differs between kinds of CPU, and so needs more slack.
+    assert size(cells, **target) <= 1.005 * untrained + 10
+    assert size(cells, effort=1, **target) <= 1.03 * trained + 30
 
 
 def test_ratio_with_training():
@@ -101,7 +123,7 @@ def test_noise_and_patterns_take_what_they_do_with_zstandard(repeats):
 
 
 def test_training_and_more_effort_give_smaller_files(monkeypatch):
-    monkeypatch.setattr("nfcodec.encoding.multiscale_file.STEPS", (0, 100, 400, 400))
+    monkeypatch.setattr("nfcodec.encoder.multiscale.planner.TRAINING_STEPS", (0, 100, 400, 400))
     # Stripes, which the starting weights have never seen.
     cells = terrain((300, 300), relief=10) + 4 * (np.arange(300) % 2)
     sizes = [size(cells, max_error=0.2, effort=effort) for effort in range(3)]
@@ -125,7 +147,7 @@ def test_bands_that_are_not_sampled_are_modelled_whatever_their_neighbours_are()
 
 
 def test_an_rmse_target_gains_from_training_in_any_unit(monkeypatch):
-    monkeypatch.setattr("nfcodec.encoding.multiscale_file.STEPS", (0, 300))
+    monkeypatch.setattr("nfcodec.encoder.multiscale.planner.TRAINING_STEPS", (0, 300))
     cells = terrain((400, 400), smoothness=1.3) + 25 * (np.arange(400) % 2)
     for unit in (1e-4, 1e4):
         assert size(cells * unit, rmse=22 * unit, effort=1) < 0.97 * size(cells * unit, rmse=22 * unit)

@@ -31,7 +31,7 @@ def test_the_pages_of_a_tiff_are_named_and_can_be_chosen(tmp_path):
         archive.write(source, "pages.tif")
     with rasterio.open(source) as dataset:
         for given in (source, dataset, f"zip://{tmp_path}/pages.zip!pages.tif"):
-            with pytest.raises(nfcodec.NfzError, match="has 3 pages; choose one with --variable: 1, 2, 3"):
+            with pytest.raises(nfcodec.NfzError, match="has 3 pages; choose one with `variable`: 1, 2, 3"):
                 nfcodec.compress(given, tmp_path / "all.nfz")
             for page in (1, "3"):
                 packed = nfcodec.compress(given, tmp_path / "one.nfz", variable=page, effort=0, overwrite=True).path

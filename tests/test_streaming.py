@@ -5,15 +5,15 @@ import pytest
 from terrain import largest_error, read, terrain, write
 
 import nfcodec
-from nfcodec.rasters.dataset_source import DatasetSource
+from nfcodec.gdal.sources.dataset import DatasetSource
 
 
 @pytest.fixture
 def small_limits(monkeypatch):
     """Makes a raster of a few tiles count as large. Gives the number of values in each read."""
-    monkeypatch.setattr("nfcodec.rasters.streaming.SPAN_BYTES", 2**20)
-    monkeypatch.setattr("nfcodec.export.writing.STRIP_BYTES", 2**20)
-    monkeypatch.setattr("nfcodec.encoding.multiscale_file.SAMPLE_CELLS", (0, 200_000))
+    monkeypatch.setattr("nfcodec.encoder.streaming.SPAN_BYTES", 2**20)
+    monkeypatch.setattr("nfcodec.gdal.export.writing.STRIP_BYTES", 2**20)
+    monkeypatch.setattr("nfcodec.encoder.multiscale.planner.SAMPLE_CELLS", (0, 200_000))
     sizes, read_bands = [], DatasetSource.read_bands
 
     def counting(self, bands, box):

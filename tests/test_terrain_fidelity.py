@@ -79,5 +79,5 @@ def test_the_error_does_not_jump_at_a_tile_edge(monkeypatch):
         return jumps[510:514].max() / jumps.mean()
 
     assert jump_over_typical() < 1.25
-    monkeypatch.setattr("nfcodec.encoding.styles.SEAM_NARROWINGS", ())
+    monkeypatch.setattr("nfcodec.encoder.multiscale.quantizer_config.SEAM_NARROWINGS", ())
     assert jump_over_typical() > 1.6

@@ -90,7 +90,7 @@ def test_an_xyz_grid_keeps_all_its_digits(tmp_path, text):
 
 def test_an_xyz_grid_with_gaps_and_more_columns(tmp_path):
     text = "x,y,z,rain\n0,1,1.23456789012,5\n1,1,2,6\n2,1,2,7\n0,0,3,8\n2,0,4,9\n"
-    with pytest.raises(nfcodec.NfzError, match="2 value columns; choose one with --variable: z, rain"):
+    with pytest.raises(nfcodec.NfzError, match="2 value columns; choose one with `variable`: z, rain"):
         decoded(tmp_path, text, "two.xyz")
     for variable, cells in (("z", [[1.23456789012, 2, 2], [3, None, 4]]), ("rain", [[5, 6, 7], [8, None, 9]])):
         decoded(tmp_path, text, "two.xyz", variable=variable, overwrite=True)

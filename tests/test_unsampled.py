@@ -35,7 +35,7 @@ def test_sweep_finds_it_too(tmp_path, fill):
 
 
 def test_a_field_finds_it_too(monkeypatch):
-    monkeypatch.setattr("nfcodec.encoding.field_data.MOST_VALUES", 100)
+    monkeypatch.setattr("nfcodec.encoder.field.training_points.MAX_VALUES", 100)
     cells = np.full((700, 700), np.nan, "float32")
     cells[300:305, 300:305] = SURVEY[:5, :5]
     assert nfcodec.info(nfcodec.encode(cells, preset="relu", width=8, steps=5)).rmse < SURVEY[:5, :5].std() * 1.5

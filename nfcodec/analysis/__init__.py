@@ -1,0 +1,1 @@
+"""Measurements: `verify`, `compare`, `sweep` and `sensitivity`."""

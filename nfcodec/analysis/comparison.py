@@ -1,0 +1,150 @@
+"""`compare`: what a .nfz lost against its source, measured on every cell."""
+
+from __future__ import annotations
+
+import math
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from nfcodec.analysis.pairing import Pair, map_pairs, open_matching
+from nfcodec.analysis.plots.figures import figure_file
+from nfcodec.analysis.plots.preview import Preview
+from nfcodec.analysis.results import Comparison, WorstCell
+from nfcodec.analysis.terrain import cell_sizes, pits, slope_degrees
+from nfcodec.api.sources import RasterSource
+from nfcodec.encoder.error_stats import ErrorStats, distances
+from nfcodec.encoder.options import check_options, is_number
+from nfcodec.errors import OptionError
+from nfcodec.io.byte_sources import Location
+from nfcodec.raster.georeferencing import Latitudes, row_areas
+from nfcodec.reader.reader import Reader
+from nfcodec.reader.render import box_axes, render
+from nfcodec.runtime.progress import Progress, no_progress
+
+
+class _Sums(NamedTuple):
+    absolute: float
+    signed: float
+    slope_squares: float
+    slopes: float
+    new_pits: float
+    sea_level_changes: float
+    mask_changes: float
+
+
+def _count(where: np.ndarray) -> int:
+    return int(np.count_nonzero(where))
+
+
+class _Measurer:
+    def __init__(self, reader: Reader, sea_level: float, preview: Preview | None) -> None:
+        self._tiles = reader.tiles
+        self._sea_level = sea_level
+        self._preview = preview
+        self._cell_sizes = cell_sizes(reader.tiles.raster)
+        self.latitudes = Latitudes.of(reader.tiles.raster)
+
+    def __call__(self, pair: Pair) -> tuple[ErrorStats, _Sums, tuple[float, int, int, int]]:
+        box = self._tiles.tiling.box(pair.tile)
+        band = self._tiles.raster.bands[pair.band]
+        inside = box.within(pair.box)
+        values, valid = render(self._tiles, [pair.band], *box_axes(pair.box), threads=1, validity=True)
+        assert valid is not None
+        usable = pair.source.usable() & valid[0] & np.isfinite(values[0])
+        with np.errstate(all="ignore"):
+            # A complex band's shape is that of its magnitude.
+            before, after = (
+                np.where(usable, (abs(c) if c.dtype.kind == "c" else c).astype(np.float64), np.nan)
+                for c in (pair.source.cells, values[0])
+            )
+            apart = np.where(usable, distances(pair.source.cells, values[0]), 0)[inside]
+            cell = self._cell_sizes(np.arange(pair.box.top + 1, pair.box.bottom - 1) + 0.5)
+            slopes = slope_degrees(after * band.scale, cell) - slope_degrees(before * band.scale, cell)
+            sums = _Sums(
+                apart.sum(),
+                np.nansum((after - before)[inside]),
+                np.nansum(slopes**2),
+                _count(slopes == slopes),
+                _count(pits(after) & ~pits(before)),
+                _count(
+                    (np.sign(after - self._sea_level) != np.sign(before - self._sea_level))[inside] & usable[inside]
+                ),
+                _count((pair.source.valid() != valid[0])[inside]),
+            )
+        if self._preview and pair.band == 0:
+            self._preview.add(box, before[inside], after[inside])
+        row, column = np.unravel_index(apart.argmax(), apart.shape)
+        stats = ErrorStats.of_distances(before[inside], apart, usable[inside], row_areas(self.latitudes, box))
+        return stats, sums, (stats.max_error, pair.band + 1, int(box.top + row), int(box.left + column))
+
+
+def compare(
+    raster: RasterSource,
+    src: Location,
+    *,
+    plot: str | os.PathLike[str] | None = None,
+    view: float | None = None,
+    sea_level: float = 0.0,
+    variable: str | None = None,
+    threads: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+) -> Comparison:
+    """Compare a raster with the .nfz made from it.
+
+    Args:
+        raster: A path or URL that GDAL reads, an open rasterio dataset, or an open .nfz.
+        src: The .nfz: a path, a URL, a binary file object or bytes.
+        plot: A PNG, JPEG, SVG or PDF file to draw band 1 into.
+        view: The longitude that a global raster's globes face.
+        sea_level: For the picture's colours, and for counting the cells that change sides.
+        variable: The variable or page of the raster, if it has several.
+        threads: Cores to use. By default it is all.
+        overwrite: Whether to replace an existing picture.
+        progress: Called with a stage's name, the work done and the work in all.
+    """
+    sea_level = check_options({"sea_level": sea_level})["sea_level"] or 0.0
+    if view is not None and not (is_number(view) and math.isfinite(view)):
+        raise OptionError(f"`view` must be a longitude, not {view!r}")
+    with Reader(src, threads=threads) as reader:
+        file = reader.file
+        with (
+            open_matching(raster, file, variable) as source,
+            figure_file(plot, [*source.files, Path(reader.name)], overwrite) as figure,
+        ):
+            preview = Preview(file.header) if figure else None
+            measure = _Measurer(reader, sea_level, preview)
+            errors = ErrorStats()
+            totals = np.zeros(len(_Sums._fields))
+            worst = (-1.0, 1, 0, 0)
+            for stats, tile_sums, place in map_pairs(measure, source, reader.tiles, 1, reader.threads, progress):
+                errors = errors + stats
+                totals = totals + tile_sums
+                worst = place if place[0] > worst[0] else worst
+            sums = _Sums(*totals.tolist())
+            cells = max(errors.cells, 1)
+            result = Comparison(
+                ratio=source.raster.raw_bytes / file.size,
+                cells=errors.cells,
+                rmse=errors.rmse,
+                weighted_rmse=errors.weighted_rmse if measure.latitudes else None,
+                mean_error=sums.absolute / cells,
+                bias=sums.signed / cells,
+                max_error=errors.max_error,
+                psnr=20 * math.log10((errors.high - errors.low) / errors.rmse)
+                if errors.rmse and errors.high > errors.low
+                else None,
+                slope_rmse=math.sqrt(sums.slope_squares / max(sums.slopes, 1)),
+                new_pits=int(sums.new_pits),
+                sea_level_changes=int(sums.sea_level_changes),
+                mask_changes=int(sums.mask_changes),
+                worst=WorstCell(band=worst[1], row=worst[2], column=worst[3]),
+            )
+            if preview:
+                from nfcodec.analysis.plots.maps import draw_comparison
+
+                draw_comparison(figure, source, reader, preview, result, sea_level, view)
+    return result

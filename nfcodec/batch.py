@@ -1,0 +1,224 @@
+"""`compress_many`: a batch of files, on this machine's cores or on any executor."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, Unpack
+
+from nfcodec.analysis.pairing import open_matching
+from nfcodec.analysis.verification import verify
+from nfcodec.api.compression import compress
+from nfcodec.encoder.options import Options, byte_budget, check_options, describes_options, is_lossy
+from nfcodec.encoder.source import nodata_text
+from nfcodec.errors import NfzError, OptionError, explained, import_extra
+from nfcodec.format.header import Header, round_to_digits
+from nfcodec.io.outputs import default_output, discard_drafts, make_folder
+from nfcodec.names import display_name, is_nfz_name
+from nfcodec.reader.file import NfzFile
+from nfcodec.reader.report import Report, report_of
+from nfcodec.runtime.progress import Progress, no_progress
+from nfcodec.runtime.threads import thread_count
+
+CONNECT_SECONDS = 10
+
+
+class Outcome(NamedTuple):
+    """What became of one source in a batch.
+
+    Attributes:
+        source: Its name.
+        output: The .nfz that it was to become.
+        report: That file's report, unless there is an `error`.
+        error: Why it failed.
+        skipped: Whether the file was there already.
+    """
+
+    source: str
+    output: Path
+    report: Report | None = None
+    error: NfzError | None = None
+    skipped: bool = False
+
+
+class _Stopped(Exception):
+    pass
+
+
+def _shortfall(header: Header, size: int, options: Options) -> str | None:
+    """How an existing file differs from the one that these settings ask for. One with less error will do."""
+    notes = header.notes
+    if options["variable"] != notes.variable:
+        return f"it holds the variable {notes.variable}" if notes.variable else "it was made without `variable`"
+    if options["preset"] != notes.preset:
+        return f"it has the preset {notes.preset}"
+    if (options["nodata"] is not None) != notes.declared_nodata or (
+        notes.declared_nodata and nodata_text(options["nodata"]) != header.raster.bands[0].nodata
+    ):
+        return "it was made with another `nodata`"
+    if (budget := byte_budget(options, header.raster.raw_bytes)) is not None and size > budget:
+        return f"it takes {size:,} bytes"
+    if notes.lossless:
+        return None
+    if not is_lossy(options):
+        return "it is not lossless"
+    if options["max_error"] is not None and (notes.bound is None or notes.bound > options["max_error"]):
+        return "it has no bound" if notes.bound is None else f"its bound is {notes.bound:g}"
+    if options["rmse"] is not None and notes.rmse > round_to_digits(options["rmse"]):
+        return f"its RMSE is {notes.rmse:g}"
+    if options["sea_level"] not in (None, notes.sea_level):
+        return "it was made with another `sea_level`"
+    return None
+
+
+def _existing_report(source: str, output: Path, options: Options) -> Report:
+    """The report of an output that is already there, if it is what was asked for."""
+    with NfzFile(output) as file:
+        report = report_of(file)
+        shortfall = _shortfall(file.header, report.bytes, options)
+        if not shortfall:
+            with open_matching(source, file, None) as original:
+                made = output.stat().st_mtime_ns
+                # Only cells can tell whether a source that is newer, or was moved here, is the same.
+                doubtful = any(
+                    max(status.st_mtime_ns, status.st_ctime_ns) >= made for status in map(Path.stat, original.files)
+                )
+                places = [(raster.transform, raster.crs) for raster in (original.raster, file.header.raster)]
+            if doubtful or places[0] != places[1]:
+                verify(output, source, threads=1)
+    if shortfall:
+        raise NfzError(f"{output} exists, but {shortfall}; remove it, or use `overwrite`")
+    return report
+
+
+def _compress_one(
+    source: str, output: Path, overwrite: bool, progress: Progress, options: Options, may_exist: bool
+) -> Report:
+    """An output `may_exist` if it is to be skipped, or if a worker may have died after writing it."""
+    if may_exist and not overwrite and os.path.lexists(output):
+        return _existing_report(source, output, check_options(options))
+    return compress(source, output, overwrite=overwrite, progress=progress, **options)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Executor]:
+    distributed = import_extra("distributed", "dask")
+    with explained(f"cannot reach the scheduler at {address}", ValueError):
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    with client:
+        yield client.get_executor(pure=False)
+
+
+def _outputs(sources: list[str], folder: Path | None) -> list[Path]:
+    outputs = [default_output(source, ".nfz") for source in sources]
+    outputs = [folder / output.name for output in outputs] if folder else outputs
+    # Some file systems ignore case.
+    keys = [str(output.resolve()).casefold() for output in outputs]
+    if shared := [key for key, count in Counter(keys).items() if count > 1]:
+        first, second = [at for at, key in enumerate(keys) if key == shared[0]][:2]
+        raise OptionError(
+            f"{sources[first]} and {sources[second]} would both become {outputs[second]}; nothing was written"
+        )
+    return outputs
+
+
+@describes_options
+def compress_many(
+    sources: Iterable[str | os.PathLike[str]],
+    folder: str | os.PathLike[str] | None = None,
+    *,
+    skip_existing: bool = False,
+    overwrite: bool = False,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+    progress: Progress = no_progress,
+    **options: Unpack[Options],
+) -> list[Outcome]:
+    """Compress each source into `folder`, or beside itself. A bad file does not stop the others.
+
+    Args:
+        sources: Paths or URLs that GDAL reads.
+        folder: Where the outputs go. With one source, it may be the output's own name.
+        skip_existing: Whether to leave out a source whose output exists and meets the target.
+        overwrite: Whether to replace existing outputs.
+        executor: Any `concurrent.futures` executor whose workers see the same paths.
+        scheduler: The address of a Dask scheduler, to use in place of `executor`.
+        progress: Called with a stage's name, the work done and the work in all.
+
+    Keyword Args:
+        **options
+
+    Returns:
+        An Outcome for each source, in order.
+    """
+    threads = thread_count(check_options(options)["threads"])
+    if isinstance(sources, str | os.PathLike) or (skip_existing and overwrite):
+        raise OptionError(
+            "`skip_existing` and `overwrite` cannot be combined" if overwrite else "sources must be a list of paths"
+        )
+    names = [os.fspath(source) for source in sources]
+    if len(names) == 1 and is_nfz_name(folder) and not os.path.isdir(folder or ""):
+        outputs = [Path(folder or "")]
+    else:
+        outputs = _outputs(names, None if folder is None else Path(folder))
+        if folder is not None:
+            make_folder(folder)
+    shown = [display_name(name) for name in names]
+    existing = {at for at, path in enumerate(outputs) if os.path.lexists(path) and not overwrite}
+    advice = "use `overwrite` to replace it, or `skip_existing`"
+    outcomes = {
+        at: Outcome(shown[at], outputs[at], error=NfzError(f"{outputs[at]} exists; {advice}"))
+        for at in (() if skip_existing else existing)
+    }
+    waiting = [at for at in range(len(names)) if at not in outcomes]
+    stopping = threading.Event()
+
+    def watch(stage: str, done: int, total: int) -> None:
+        if stopping.is_set():
+            raise _Stopped
+
+    with ExitStack() as stack:
+        if local := executor is None and scheduler is None:
+            options["threads"] = max(threads // max(len(set(waiting) - existing), 1), 1)
+            executor = stack.enter_context(ThreadPoolExecutor(threads))
+        else:
+            options["threads"] = options.get("threads") or 1
+            executor = executor or stack.enter_context(_cluster(str(scheduler)))
+        assert executor is not None
+        futures = {}
+        for at in waiting:
+            source = names[at]
+            output = outputs[at]
+            if not local:  # A worker has its own working folder.
+                source = str(Path(source).absolute()) if Path(source).exists() else source
+                output = output.absolute()
+            may_exist = at in existing or not local
+            job = partial(_compress_one, source, output, overwrite, watch if local else no_progress, options, may_exist)
+            futures[executor.submit(job)] = at
+        try:
+            progress("compressing", len(outcomes), len(names))
+            for future in as_completed(futures):
+                at = futures[future]
+                try:
+                    outcomes[at] = Outcome(shown[at], outputs[at], future.result(), skipped=at in existing)
+                except Exception as error:  # A dead worker, too, fails only its own file.
+                    known = (
+                        error
+                        if isinstance(error, NfzError)
+                        else NfzError(f"{names[at]}: {type(error).__name__}: {error}")
+                    )
+                    outcomes[at] = Outcome(shown[at], outputs[at], error=known)
+                progress("compressing", len(outcomes), len(names))
+        finally:
+            stopping.set()
+            for future in futures:
+                future.cancel()
+    if not local:
+        discard_drafts([outputs[at] for at in waiting])
+    return [outcomes[at] for at in range(len(names))]

@@ -1,1 +1,0 @@
-"""What both kinds of model know about cells: validity, and the zones that bound or fix their values."""

@@ -1,1 +1,0 @@
-"""What every numba kernel stands on: the compiler settings and a SIMD value type."""

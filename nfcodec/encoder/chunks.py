@@ -1,0 +1,42 @@
+"""Encodes one chunk. The result depends on nothing but the plan and the cells."""
+
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+
+from nfcodec.encoder.error_stats import ErrorStats
+from nfcodec.encoder.plan import Plan
+from nfcodec.encoder.streaming import ChunkCells
+from nfcodec.format.chunks import code_planes
+from nfcodec.format.container import seal_chunk
+from nfcodec.raster.georeferencing import row_areas
+
+
+class EncodedChunk(NamedTuple):
+    data: bytes
+    errors: list[ErrorStats]  # For each plane.
+    walked: list[bool]
+    fingerprint: int  # Of the cells that a decoder must give.
+
+
+def fingerprint(planes: list[np.ndarray]) -> int:
+    checksum = 0
+    for cells in planes:
+        checksum = zlib.crc32(np.ascontiguousarray(cells).data, checksum)
+    return checksum
+
+
+def encode_chunk(plan: Plan, cells: ChunkCells) -> EncodedChunk:
+    box = plan.layout.box(cells.tile)
+    coded_box, _ = plan.layout.coded_box(cells.tile, cells.group)
+    planes = code_planes(coded_box.shape, range(len(cells.planes)), plan.plane_encoder(cells))
+    decoded = [plane.decoded[box.within(coded_box)] for plane in planes]
+    sources = [plane.crop(box.within(cells.box)) for plane in cells.planes]
+    areas = row_areas(plan.latitudes, box)
+    return EncodedChunk(
+        data=seal_chunk(plan.layout.chunk(cells.tile, cells.group), b"".join(plane.record for plane in planes)),
+        errors=[ErrorStats.of(source, result, areas) for source, result in zip(sources, decoded, strict=True)],
+        walked=[plane.walked for plane in planes],
+        fingerprint=fingerprint(decoded),
+    )

@@ -1,0 +1,137 @@
+"""Encodes one plane of one tile with the multiscale model."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from nfcodec.encoder.error_stats import error_limit, misses
+from nfcodec.encoder.exact_planes import exact_plane, raw_plane
+from nfcodec.encoder.multiscale.prefilter import prefilter, prefilter_seams
+from nfcodec.encoder.multiscale.quantizer_config import QuantizerConfig
+from nfcodec.encoder.multiscale.scalings import choose_scaling, core_range
+from nfcodec.encoder.plan import EncodedPlane
+from nfcodec.encoder.zoning import multiscale_zones
+from nfcodec.format.multiscale.buffers import WalkPlane
+from nfcodec.format.multiscale.plane import bin_widths, prepare_plane
+from nfcodec.format.multiscale.scaling import FloatBits
+from nfcodec.format.multiscale.seams import encode_seams
+from nfcodec.format.multiscale.walker import SourceLevels, Walker
+from nfcodec.format.network.forward import PackedNetworks
+from nfcodec.format.patches import Patches
+from nfcodec.format.records import MultiscalePart, ZonedRecord, has_seams, pack_record
+from nfcodec.format.tiling import Edges
+from nfcodec.format.zones import CODED, HOLE, Zones
+from nfcodec.raster.masked_cells import MaskedCells
+
+NO_EDGES = Edges()
+# A record this near the cells' raw size may be noise, which Zstandard stores better.
+NOISE_SHARE = 0.8
+
+
+@dataclass(frozen=True)
+class PlaneStats:
+    """What a sample showed about one plane."""
+
+    lattice: Fraction | None
+    flat_values: np.ndarray  # Values that fill large areas, such as the sea's.
+    repetitive: bool = False  # Zstandard comes close to the model.
+    # The sampled part was smaller without the model, and took at most this much.
+    exact_bytes_per_cell: float | None = None
+
+
+class PlaneEncoder:
+    """Does all the work that does not depend on the network once, since training encodes a plane many times."""
+
+    def __init__(
+        self,
+        surroundings: MaskedCells,
+        inside: tuple[slice, slice],
+        config: QuantizerConfig,
+        stats: PlaneStats,
+        edges: Edges = NO_EDGES,
+        seam_step: float = 0.0,
+    ) -> None:
+        self._cells = np.ascontiguousarray(surroundings.cells[inside])
+        self._config = config
+        self._stats = stats
+        self._edges = edges
+        self.coded_cells = 0
+        step = config.target.nominal_step(self._cells.dtype)
+        self._zones = multiscale_zones(surroundings, inside, step, config.sea_level, stats.flat_values)
+        if self._zones is None or not self._zones.any_coded:
+            return
+        roles = self._zones.cell_roles()
+        self._zones, values = self._without_outliers(self._zones, roles, step)
+        span = self._zones.coded_range()
+        self._scaling, tolerance = choose_scaling(values, span, config.target, stats.lattice)
+        if not self._scaling.in_range:
+            self._zones = None
+            return
+        self.coded_cells = len(values)
+        self.lossless = self._scaling.lossless
+        source = prefiltered = self._scaling.levels(self._modelled)
+        self._first_level = round(source[0, 0] if roles[0, 0] == CODED else self._scaling.levels(values[:1])[0])
+        self._packed_seams: bytes | None = None
+        self._seams: list[np.ndarray] = []
+        if has_seams(self._scaling, edges):
+            slack = config.seam_smoothing * (step - seam_step) / 2
+            lines = prefilter_seams(surroundings, inside, roles != HOLE, edges, slack)
+            lines = [line.clip(*span) for line in lines] if len(self._outliers) else lines
+            self._packed_seams, self._seams = encode_seams(lines, seam_step)
+        if len(config.model.narrowing) > 1 and not self.lossless:
+            prefiltered = prefilter(source, roles == HOLE, bin_widths(config.model, self._scaling))
+        self._levels = SourceLevels(source, prefiltered, tolerance, config.dead_zone)
+
+    def _without_outliers(self, zones: Zones, roles: np.ndarray, step: float) -> tuple[Zones, np.ndarray]:
+        """The zones and the coded values. A few cells that are out of the model's reach are left to patches."""
+        cells = self._modelled = self._cells
+        values = cells[roles == CODED] if zones.roles.any() else cells.ravel()
+        self._outliers = np.zeros(0, np.int64)
+        if not step or (core := core_range(values, zones.coded_range(), step)) is None:
+            return zones, values
+        self._outliers = np.flatnonzero((roles == CODED) & ((cells < core[0]) | (cells > core[1])))
+        self._modelled = cells.copy()
+        self._modelled.put(self._outliers, cells.take(self._outliers).clip(*core))
+        return zones.narrowed(core), values.clip(*core)
+
+    def _new_plane(self, zones: Zones) -> WalkPlane:
+        return prepare_plane(zones, self._scaling, self._config.model, self._first_level, self._edges, self._seams)
+
+    def gather(self, walker: Walker, heads: PackedNetworks, sample_rate: float) -> np.ndarray:
+        """Training samples."""
+        assert self._zones is not None
+        return walker.gather(self._new_plane(self._zones), heads, self._levels, sample_rate)
+
+    def _patches(self, decoded: np.ndarray) -> Patches:
+        bound = self._config.target.bound
+        positions = self._outliers
+        if bound is not None:
+            missed = misses(self._cells, decoded, error_limit(bound, decoded.dtype))
+            positions = np.union1d(missed, positions) if len(positions) else missed
+        return Patches(positions, self._cells.take(positions))
+
+    def encode(self, walker: Walker, heads: PackedNetworks) -> EncodedPlane:
+        cells = self._cells
+        zones = self._zones
+        if zones is None:
+            return exact_plane(cells)
+        if not self.coded_cells:
+            return EncodedPlane(pack_record(ZonedRecord(zones)), cells)
+        scaling = self._scaling
+        plane = self._new_plane(zones)
+        corrections = walker.encode(plane, heads, self._levels)
+        low_bits = None
+        if isinstance(scaling, FloatBits):
+            low_bits = scaling.pack_low_bits(self._modelled, plane.roles == CODED)
+            decoded = self._modelled.copy()
+        else:
+            decoded = zones.confine(scaling.cells(plane.levels))
+        patches = self._patches(decoded)
+        patches.apply(decoded)
+        part = MultiscalePart(scaling, self._first_level, self._packed_seams, corrections, low_bits, patches)
+        record = pack_record(ZonedRecord(zones, part))
+        doubtful = self._stats.repetitive or len(record) > NOISE_SHARE * cells.nbytes
+        if doubtful and len((raw := raw_plane(cells)).record) < len(record):
+            return raw
+        return EncodedPlane(record, decoded, walked=True)

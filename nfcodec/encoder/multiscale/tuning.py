@@ -1,0 +1,140 @@
+"""Chooses the multiscale networks' size, and tunes them on the raster."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from nfcodec.encoder.job import EncodingJob
+from nfcodec.encoder.multiscale.starting_weights import SHAPES, starting_network
+from nfcodec.encoder.multiscale.trials import HeadsByGuides, TrialEncoder
+from nfcodec.encoder.options import Options
+from nfcodec.encoder.training.cost import distribution, nats, reach_for
+from nfcodec.encoder.weight_rounding import WEIGHT_FORMATS, round_network
+from nfcodec.format.header import Rounding
+from nfcodec.format.multiscale.buffers import HEADS, SAMPLE_FIELDS, SAMPLE_HEAD, SAMPLE_WEIGHT
+from nfcodec.format.multiscale.walker import pack_heads
+from nfcodec.format.network.description import Network
+from nfcodec.format.network.forward import evaluate, pack_for_kernels
+from nfcodec.format.network.weights import StoredNetwork, pack_network
+
+# From how many bytes of corrections each of SHAPES pays for its weights.
+SHAPE_BYTES = (0, 3_000, 16_000, 200_000)
+LEARNING_RATE = 0.015
+SAMPLES_PER_STEP = 170
+MAX_SAMPLES = 600_000
+ROUNDING_SAMPLES = 4096
+
+
+class TunedNetwork(NamedTuple):
+    stored: StoredNetwork
+    unrounded: Network
+
+
+Networks = Mapping[int, TunedNetwork]  # By the number of guides.
+
+
+def heads_of(networks: Networks) -> HeadsByGuides:
+    return {guides: pack_heads(tuned.stored.network) for guides, tuned in networks.items()}
+
+
+def shapes_for(options: Options, size: float) -> list[tuple[int, ...]]:
+    """The likeliest hidden layers first. The largest shape slows decoding, so it waits for effort 2."""
+    if options["layers"] is not None or options["width"] is not None:
+        return [(options["width"] or 16,) * (2 if options["layers"] is None else options["layers"])]
+    best = min(int(np.searchsorted(SHAPE_BYTES, size, "right")) - 1, 3 if options["effort"] >= 2 else 2)
+    best = max(best, 1 if options["activation"] else 0)
+    return [SHAPES[at] for at in (best, best + 1, best - 1) if 1 <= at < len(SHAPES) or at == best]
+
+
+def coarseness_for(size: float) -> float:
+    """In a small file, coarser weights save more bytes than they cost."""
+    return float(np.clip(16 / max(size, 1) ** 0.5, 0, 0.2))
+
+
+def starting_networks(job: EncodingJob, hidden: tuple[int, ...], guides: set[int], size: float = np.inf) -> Networks:
+    options = job.options
+    networks = {
+        count: starting_network(hidden, count, options["activation"] or "relu", options["seed"])
+        for count in sorted(guides)
+    }
+    # With no tuning to make up for it, rounding has to be finer.
+    return {
+        count: TunedNetwork(round_network(net, job.weight_format, coarseness_for(size) / 3), net)
+        for count, net in networks.items()
+    }
+
+
+class _Gatherer:
+    """Gathers about `count` samples for the network that has this many guides."""
+
+    def __init__(self, trials: list[TrialEncoder], networks: Networks, guides: int, count: int) -> None:
+        self._trials = trials
+        self._networks = networks
+        self._guides = guides
+        self._count = count
+        self._rate = count / sum(trial.coded_cells(guides) for trial in trials)
+
+    def __call__(self, latest: Network) -> np.ndarray:
+        heads = {**heads_of(self._networks), self._guides: pack_heads(latest)}
+        parts = [part for trial in self._trials for part in trial.gather(heads, self._guides, self._rate)]
+        samples = np.concatenate(parts)
+        # The walk keeps fewer of the cells that cost no bits, so a low rate yields fewer than asked for.
+        self._rate *= min(self._count / max(len(samples), 1), 10)
+        return samples
+
+
+def tune(
+    job: EncodingJob, trials: list[TrialEncoder], networks: Networks, steps: int, size: float, dead_zone: float
+) -> Networks:
+    from nfcodec.encoder.training.code_length import training_batches
+    from nfcodec.encoder.training.loop import Schedule, Trainer
+    from nfcodec.encoder.training.runtime import choose_device, training_mode
+
+    options = job.options
+    tuned = dict(networks)
+    device = choose_device(options["device"])
+    rng = np.random.default_rng(options["seed"])
+    lossless = all(trial.lossless for trial in trials)
+    for guides in networks:
+        if not (cells := sum(trial.coded_cells(guides) for trial in trials)):
+            continue
+        count = options["steps"] or min(steps, 40 + cells * steps // 100_000)
+        schedule = Schedule(count, options["learning_rate"] or LEARNING_RATE, job.weight_format, coarseness_for(size))
+        gather = _Gatherer(trials, tuned, guides, min(max(count, 400) * SAMPLES_PER_STEP, MAX_SAMPLES))
+        # The matrices are too small to share, and one thread makes the file independent of `threads`.
+        with training_mode(device, threads=1):
+            trainer = Trainer(networks[guides].unrounded, schedule, device)
+            batches = training_batches(trainer, gather, lossless, dead_zone, rng)
+            for step in range(count):
+                trainer.step(next(batches))
+                job.progress("training", step + 1, count)
+            tuned[guides] = TunedNetwork(trainer.stored(), trainer.unrounded)
+    return tuned
+
+
+def _code_bytes(network: Network, samples: np.ndarray, lossless: bool) -> float:
+    fields = samples[:, -SAMPLE_FIELDS:].T.astype(np.float64)
+    outputs = evaluate(pack_for_kernels(network), samples[:, :-SAMPLE_FIELDS].T).reshape(3, HEADS, -1)
+    error, spread, tail = distribution(
+        np, fields, *outputs[:, fields[SAMPLE_HEAD].astype(int), np.arange(len(samples))]
+    )
+    costs = nats(np, error if lossless else error.round(), spread, tail, reach_for(spread))
+    return float(np.nansum(costs * fields[SAMPLE_WEIGHT]) / np.log(256))
+
+
+def rounding_costs(trials: list[TrialEncoder], networks: Networks) -> dict[str, Rounding]:
+    """Each format meets the same contexts, so that chance does not swamp the small differences."""
+    weight_bytes, code_bytes = np.zeros((2, len(WEIGHT_FORMATS)))
+    for guides, tuned in networks.items():
+        if cells := sum(trial.coded_cells(guides) for trial in trials):
+            samples = _Gatherer(trials, networks, guides, ROUNDING_SAMPLES)(tuned.unrounded)
+            scale = sum(trial.coded_cells(guides) * trial.scale for trial in trials) / cells
+            for at, weights in enumerate(WEIGHT_FORMATS):
+                stored = round_network(tuned.unrounded, weights)
+                weight_bytes[at] += len(pack_network(stored))
+                code_bytes[at] += _code_bytes(stored.network, samples, trials[0].lossless) * scale
+    rows = zip(WEIGHT_FORMATS, weight_bytes, code_bytes - code_bytes[0], strict=True)
+    return {
+        weights: Rounding(weight_bytes=int(size), extra_bytes=round(extra)) for weights, size, extra in rows if size
+    }

@@ -1,0 +1,31 @@
+"""The encoder from end to end: `plan`, then `encode_chunk` for each chunk, `assemble`, and `decode_chunk` to check."""
+
+import io
+from typing import BinaryIO
+
+from nfcodec.encoder.job import EncodingJob
+from nfcodec.encoder.multiscale.planner import plan_multiscale
+from nfcodec.encoder.options import is_field
+from nfcodec.encoder.plan import Plan
+from nfcodec.errors import explained
+from nfcodec.format.container import header_text
+
+
+def plan(job: EncodingJob) -> Plan:
+    header_text(job.raster)  # Refuses too much metadata before any work.
+    if is_field(job.options):
+        from nfcodec.encoder.field.planner import plan_field
+
+        return plan_field(job)
+    return plan_multiscale(job)
+
+
+def write_file(job: EncodingJob, file: BinaryIO) -> None:
+    job.encode(plan(job)).write(file, job.threads, job.progress)
+
+
+def encode_to_bytes(job: EncodingJob) -> bytes:
+    file = io.BytesIO()
+    with explained("cannot use the temporary folder"):
+        write_file(job, file)
+    return file.getvalue()

@@ -1,0 +1,44 @@
+"""A plan says how every chunk of a raster is encoded. It is plain data, so it can be sent to other machines."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from nfcodec.encoder.streaming import ChunkCells
+from nfcodec.format.header import Header
+from nfcodec.format.multiscale.walker import Walker
+from nfcodec.format.network.weights import StoredNetwork
+from nfcodec.format.tiling import ChunkLayout
+from nfcodec.raster.georeferencing import Latitudes
+
+
+class EncodedPlane(NamedTuple):
+    record: bytes
+    decoded: np.ndarray  # What a decoder will get.
+    walked: bool = False  # Whether that takes the multiscale network.
+
+
+# Encodes the plane at a position in its group.
+EncodePlane = Callable[[int, Walker], EncodedPlane]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan(ABC):
+    header: Header  # Without what only a whole pass can tell: ranges, errors, and which networks were used.
+    networks: list[StoredNetwork]
+    frequencies: bytes
+
+    @cached_property
+    def layout(self) -> ChunkLayout:
+        return ChunkLayout(self.header)
+
+    @cached_property
+    def latitudes(self) -> Latitudes | None:
+        return Latitudes.of(self.header.raster)
+
+    @abstractmethod
+    def plane_encoder(self, cells: ChunkCells) -> EncodePlane: ...

@@ -1,1 +1,0 @@
-"""The encoder: from a source and a target to a checked file."""

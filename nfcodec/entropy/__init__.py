@@ -1,1 +1,0 @@
-"""Entropy coders: table rANS for corrections, and an adaptive binary coder for everything else."""

@@ -1,1 +1,0 @@
-"""Decoded cells as rasters that GDAL reads: files, and a virtual TIFF."""

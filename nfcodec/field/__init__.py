@@ -1,1 +1,0 @@
-"""Coordinate fields: a network from position to value."""

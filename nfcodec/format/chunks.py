@@ -1,0 +1,114 @@
+"""A chunk: the planes of one group in one tile. Spec: 2, Container, and 6, Records and zones."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from nfcodec.errors import FormatError
+from nfcodec.format.container import Front
+from nfcodec.format.field import FieldSurface
+from nfcodec.format.header import Field, Multiscale
+from nfcodec.format.multiscale.buffers import HEADS
+from nfcodec.format.multiscale.plane import decode_plane
+from nfcodec.format.multiscale.walker import OUTPUTS, Walker, input_count, pack_heads
+from nfcodec.format.network.description import Network
+from nfcodec.format.network.forward import PackedNetworks
+from nfcodec.format.network.weights import unpack_network
+from nfcodec.format.records import RawRecord, parse_record
+from nfcodec.format.tiling import ChunkLayout
+from nfcodec.format.validity import cast
+from nfcodec.format.wire import Cursor
+
+
+class CodedPlane(Protocol):
+    @property
+    def walked(self) -> bool:
+        """Whether a decoder will have walked this plane, so that it can guide the next ones."""
+
+
+Coded = TypeVar("Coded", bound=CodedPlane)
+Item = TypeVar("Item")
+
+
+def code_planes(shape: tuple[int, int], items: Iterable[Item], code: Callable[[Item, Walker], Coded]) -> list[Coded]:
+    """The one loop over a chunk's planes, for decoding, encoding and training alike. There is an item for each."""
+    walker = Walker(shape)
+    planes = []
+    for item in items:
+        planes.append(code(item, walker))
+        walker.finish_plane(planes[-1].walked)
+    return planes
+
+
+class DecodedPlane(NamedTuple):
+    cells: np.ndarray
+    walked: bool = False
+
+
+def _networks(front: Front, skips: int) -> list[Network]:
+    pairs = zip(front.networks, front.header.networks, strict=True)
+    return [unpack_network(data, architecture, skips) for data, architecture in pairs]
+
+
+def _field_surface(front: Front, field: Field) -> FieldSurface:
+    frequencies = np.frombuffer(front.frequencies, "<f2")
+    if not np.isfinite(frequencies).all():
+        raise FormatError("a frequency is not finite")
+    return FieldSurface(field, _networks(front, skips=0)[0], frequencies)
+
+
+def _multiscale_heads(front: Front) -> list[PackedNetworks]:
+    found = [(network.sizes[0], network.sizes[-1]) for network in front.header.networks]
+    modelled = [plane for plane in front.header.planes if plane.network is not None]
+    if {(plane.network, (input_count(plane.guides), OUTPUTS)) for plane in modelled} != set(enumerate(found)):
+        raise FormatError("a network does not fit its planes")
+    return [pack_heads(network) for network in _networks(front, skips=HEADS)]
+
+
+class Model:
+    """All that decoding needs besides a chunk's bytes."""
+
+    def __init__(self, front: Front) -> None:
+        self.version = front.version
+        self.header = front.header
+        self.planes = front.header.planes
+        self.layout = ChunkLayout(front.header)
+        kind = front.header.model
+        self.surface = _field_surface(front, kind) if isinstance(kind, Field) else None
+        self.heads = _multiscale_heads(front) if isinstance(kind, Multiscale) else []
+
+
+def decode_chunk(model: Model, records: bytes, chunk: int, validity_only: bool = False) -> list[np.ndarray]:
+    """Each plane's cells in the chunk's tile. With `validity_only`, a field's coded cells are just some valid value."""
+    header = model.header
+    tile, group = model.layout.locate(chunk)
+    box, edges = model.layout.coded_box(tile, group)
+    cursor = Cursor(records)
+    field_values = None
+
+    def decode(plane: int, walker: Walker) -> DecodedPlane:
+        nonlocal field_values
+        dtype = header.raster.plane_type(plane)
+        network = model.planes[plane].network
+        record = parse_record(cursor, dtype, box.shape, edges, multiscale=bool(model.heads) and network is not None)
+        if isinstance(record, RawRecord):
+            return DecodedPlane(record.cells)
+        zones = record.zones
+        if record.multiscale and network is not None and isinstance(header.model, Multiscale):
+            seam_step = header.groups[group].seam_step
+            cells = decode_plane(zones, record.multiscale, header.model, edges, seam_step, walker, model.heads[network])
+            return DecodedPlane(cells, walked=True)
+        if validity_only or not zones.any_coded:
+            return DecodedPlane(zones.confine(np.zeros(box.shape, dtype)))
+        if model.surface is None or plane >= header.raster.data_planes:
+            raise FormatError("it has coded cells and no network")
+        if field_values is None:
+            field_values = model.surface.cells(*box)
+        return DecodedPlane(zones.confine(cast(field_values[plane], dtype)))
+
+    planes = code_planes(box.shape, model.layout.planes_of[group], decode)
+    if cursor.remaining:
+        raise FormatError("it has bytes past its end")
+    rows, columns = model.layout.box(tile).shape
+    return [plane.cells[:rows, :columns] for plane in planes]

@@ -1,0 +1,167 @@
+"""The layout of a .nfz: a preamble, checksummed sections, then one checksummed chunk for each tile and group.
+
+Spec: 2, Container.
+"""
+
+import struct
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from nfcodec.errors import FormatError, NfzError
+from nfcodec.format.frames import zstd_compress, zstd_decompress
+from nfcodec.format.header import Field, Header, Raster
+from nfcodec.format.tiling import ChunkLayout
+from nfcodec.format.wire import Cursor, block, read_varints, varint
+
+MAGIC = b"\x89NFZ"
+VERSION = 1  # The one that the encoder writes. Every earlier one can be read.
+PREAMBLE = struct.Struct("<4sBII")  # Magic, version, the sections' length and their CRC.
+CRC_BYTES = 4
+
+HEADER, NETWORK, FREQUENCIES, INDEX = range(1, 5)
+OPTIONAL = 0x80  # A decoder skips a section of an unknown type with this bit.
+CONTENT_CHECKSUM = OPTIONAL
+KNOWN_SECTIONS = (HEADER, NETWORK, FREQUENCIES, INDEX, CONTENT_CHECKSUM)
+
+MAX_HEADER_BYTES = 2**24  # Of JSON: room for 65,535 bands with tags.
+MAX_HEADER_BRACKETS = 2**20  # An empty object takes two bytes of JSON, and hundreds of memory.
+MAX_SECTION_BYTES = 2**27
+MAX_SECTIONS = 256
+MAX_CHUNKS = 2**24  # Four million million cells.
+MAX_CHUNK_BYTES = 2**26  # Twice the raw size of the largest tile.
+HEADER_ZSTD_LEVEL = 12
+
+
+@dataclass(frozen=True)
+class Front:
+    """Everything before the first chunk."""
+
+    version: int
+    header: Header
+    networks: list[bytes]
+    frequencies: bytes
+    chunk_lengths: np.ndarray
+    content_checksum: bytes  # Empty if the file has none.
+
+
+@cache
+def dictionary() -> bytes:
+    return Path(__file__).with_name("dictionary.txt").read_bytes()
+
+
+def seal_chunk(number: int, records: bytes) -> bytes:
+    """The checksum starts from the chunk's number, so that a chunk in the wrong place fails too."""
+    return records + zlib.crc32(records, number).to_bytes(CRC_BYTES, "little")
+
+
+def unseal_chunk(number: int, chunk: bytes) -> bytes:
+    records = chunk[:-CRC_BYTES]
+    if seal_chunk(number, records) != chunk:
+        raise FormatError("its checksum is wrong")
+    return records
+
+
+def _too_large(text: bytes) -> bool:
+    return len(text) > MAX_HEADER_BYTES or text.count(b"{") + text.count(b"[") > MAX_HEADER_BRACKETS
+
+
+def header_text(header: Header | Raster) -> bytes:
+    text = msgspec.json.encode(header)
+    if _too_large(text):
+        raise NfzError(f"there is too much metadata; the limit is {MAX_HEADER_BYTES} bytes")
+    return text
+
+
+def pack_sections(sections: Sequence[tuple[int, bytes]], version: int = VERSION) -> bytes:
+    body = b"".join(bytes([kind]) + block(data) for kind, data in sections)
+    return PREAMBLE.pack(MAGIC, version, len(body), zlib.crc32(body)) + body
+
+
+def pack_front(front: Front) -> bytes:
+    sections = [(HEADER, zstd_compress(header_text(front.header), HEADER_ZSTD_LEVEL, dictionary()))]
+    sections += [(NETWORK, data) for data in front.networks]
+    sections += [(FREQUENCIES, front.frequencies), (CONTENT_CHECKSUM, front.content_checksum)]
+    sections.append((INDEX, b"".join(map(varint, front.chunk_lengths.tolist()))))
+    return pack_sections([(kind, data) for kind, data in sections if data], front.version)
+
+
+def front_length(start: bytes) -> int:
+    """From a file's first bytes."""
+    if not start.startswith(MAGIC):
+        raise FormatError("it is not a .nfz file")
+    _, version, length, _ = PREAMBLE.unpack(Cursor(start).take(PREAMBLE.size))
+    if not 1 <= version <= VERSION:
+        raise FormatError(f"it has format version {version}, and this nfcodec reads up to {VERSION}; upgrade nfcodec")
+    if length > MAX_SECTION_BYTES:
+        raise FormatError(f"its header claims {length} bytes; the limit is {MAX_SECTION_BYTES}")
+    return int(PREAMBLE.size + length)
+
+
+def _split_sections(body: bytes) -> dict[int, list[bytes]]:
+    cursor = Cursor(body)
+    sections: dict[int, list[bytes]] = {kind: [] for kind in KNOWN_SECTIONS}
+    for _ in range(MAX_SECTIONS):
+        if not cursor.remaining:
+            break
+        kind = cursor.byte()
+        data = cursor.block()
+        if kind in sections:
+            sections[kind].append(data)
+        elif not kind & OPTIONAL:
+            raise FormatError(f"it needs section type {kind}, which is unknown here; upgrade nfcodec")
+    if cursor.remaining or len(sections[HEADER]) != 1 or len(sections[INDEX]) != 1:
+        raise FormatError("its sections are not those of a .nfz")
+    return sections
+
+
+def _parse_header(frame: bytes) -> Header:
+    text = zstd_decompress(frame, MAX_HEADER_BYTES, dictionary())
+    if _too_large(text):
+        raise FormatError(f"its header has more than {MAX_HEADER_BRACKETS} objects")
+    try:
+        header = msgspec.json.decode(text, type=Header)
+        header.check()
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"its header is not valid: {error}") from None
+    return header
+
+
+def _parse_index(data: bytes, chunks: int) -> np.ndarray:
+    if chunks > MAX_CHUNKS:
+        raise FormatError(f"its header claims {chunks} chunks; the limit is {MAX_CHUNKS}")
+    lengths = read_varints(data, chunks)
+    if lengths.min() < CRC_BYTES or lengths.max() > MAX_CHUNK_BYTES:
+        raise FormatError("its index gives a chunk an impossible length")
+    return lengths
+
+
+def parse_front(data: bytes) -> Front:
+    """`data` may go on past the front."""
+    length = front_length(data)
+    if len(data) < length:
+        raise FormatError("it is cut short")
+    _, version, _, checksum = PREAMBLE.unpack_from(data)
+    body = data[PREAMBLE.size : length]
+    if zlib.crc32(body) != checksum:
+        raise FormatError("its header is damaged")
+    sections = _split_sections(body)
+    header = _parse_header(sections[HEADER][0])
+    model = header.model
+    frequency_bytes = 2 * model.frequencies * len(model.coordinates) if isinstance(model, Field) else 0
+    wanted_frequencies = [frequency_bytes] if frequency_bytes else []
+    if len(sections[NETWORK]) != len(header.networks) or list(map(len, sections[FREQUENCIES])) != wanted_frequencies:
+        raise FormatError("its weights do not match its header")
+    return Front(
+        version=version,
+        header=header,
+        networks=sections[NETWORK],
+        frequencies=b"".join(sections[FREQUENCIES]),
+        chunk_lengths=_parse_index(sections[INDEX][0], ChunkLayout(header).chunks),
+        content_checksum=b"".join(sections[CONTENT_CHECKSUM]),
+    )

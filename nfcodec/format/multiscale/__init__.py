@@ -1,0 +1,1 @@
+"""The multiscale model: one plane of a tile, predicted coarse to fine and corrected. Spec: 7."""

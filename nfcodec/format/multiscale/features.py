@@ -1,0 +1,151 @@
+"""What the network sees of the cells around a new one. Spec: 7, Neighbours, and Inputs for a coded cell."""
+
+import numpy as np
+
+from nfcodec.format.multiscale.pyramid import Pyramid
+from nfcodec.jit.decorators import inlined
+from nfcodec.jit.lanes import LANES, Lanes, at_least, at_most, load, magnitude, repeated, rough_log2, store
+
+# Neighbours as (down, right) in the frame of the pass that fills the squares' centres. The pass that fills
+# their edges' midpoints is the same, turned by 45 degrees.
+_NEAREST = [(-1, -1), (-1, 1), (1, -1), (1, 1)]
+_KNIGHTS = [(-3, -1), (-3, 1), (-1, -3), (-1, 3), (1, -3), (1, 3), (3, -1), (3, 1)]
+_CORNERS = [(-3, -3), (-3, 3), (3, -3), (3, 3)]
+_FAR = [(-5, -1), (-5, 1), (-1, -5), (-1, 5), (1, -5), (1, 5), (5, -1), (5, 1)]
+MIDPOINTS, CENTRES = range(2)
+FRAME = np.array(
+    [
+        [*_NEAREST, (-2, 0), (0, -2), (-2, -2), *_KNIGHTS, (-4, 0), (0, -4), *_CORNERS, *_FAR],
+        [*_NEAREST, (-2, 0), (-2, 2), (-2, -2), *_KNIGHTS, (-4, 0), (-4, 2), *_CORNERS, *_FAR],
+    ]
+)
+FRAME_WEIGHTS = FRAME.astype(np.float32)
+NEIGHBOUR_OFFSETS = np.array([[((u + v) // 2, (v - u) // 2) for u, v in FRAME[MIDPOINTS]], FRAME[CENTRES]])
+NEIGHBOURS = FRAME.shape[1]
+CLOSE = 7  # The nearest four, and three of the same pass.
+NEARBY = 15  # Those and the knights.
+
+# Where each input is. The first NEIGHBOURS - 3 are the shape of the ground.
+SLOPE = NEIGHBOURS - 3
+EDGES = SLOPE + 2
+SIZES = EDGES + 3
+ROUGHNESS = SIZES + 4
+STEEPNESS, DEPTH, PASS, ROW, BORDER, INPUTS = range(ROUGHNESS + 1, ROUGHNESS + 7)
+INPUTS_PER_GUIDE = 11
+MAX_GUIDES = 2
+ROUGHNESS_FLOOR = 0.15
+
+
+@inlined
+def base_of(context: np.ndarray, at: int, offsets: np.ndarray) -> Lanes:
+    upper = load(context, at + offsets[0]) + load(context, at + offsets[1])
+    return (upper + (load(context, at + offsets[2]) + load(context, at + offsets[3]))) * 0.25
+
+
+@inlined
+def _plane(context: np.ndarray, at: int, offsets: np.ndarray) -> tuple[Lanes, Lanes, Lanes]:
+    """The slopes down and right of the plane through the nearest four cells, and their twist."""
+    first = load(context, at + offsets[0])
+    second = load(context, at + offsets[1])
+    third = load(context, at + offsets[2])
+    fourth = load(context, at + offsets[3])
+    down = ((third - first) + (fourth - second)) * 0.25
+    right = ((second - first) + (fourth - third)) * 0.25
+    return down, right, ((first - second) + (fourth - third)) * 0.5
+
+
+@inlined
+def _describe_edges(
+    context: np.ndarray, at: int, offsets: np.ndarray, base: Lanes, inverse: Lanes, bin_width: float, inputs: np.ndarray
+) -> None:
+    """Beside a wall or a cliff, the cell follows the neighbours that agree with each other."""
+    first = load(context, at + offsets[0]) - base
+    second = load(context, at + offsets[1]) - base
+    third = load(context, at + offsets[2]) - base
+    fourth = load(context, at + offsets[3]) - base
+    floor = repeated(bin_width) * 0.25
+    falling = (magnitude(first - fourth) + floor) * inverse
+    rising = (magnitude(second - third) + floor) * inverse
+    lower = at_least(at_most(first, fourth), at_most(second, third))
+    upper = at_most(at_least(first, fourth), at_least(second, third))
+    store(inputs, EDGES * LANES, (lower + upper) * inverse)
+    store(inputs, (EDGES + 1) * LANES, (first + fourth) * inverse * ((rising - falling) / (rising + falling)))
+    store(inputs, (EDGES + 2) * LANES, rough_log2((magnitude(upper - lower) + floor) * inverse) * 0.5)
+
+
+@inlined
+def describe(
+    pyramid: Pyramid, at: int, offsets: np.ndarray, kind: int, bin_width: float, inputs: np.ndarray
+) -> tuple[Lanes, Lanes]:
+    """Write the inputs that come from the cells' own plane. Returns the base and the roughness."""
+    context, correction = pyramid
+    base = base_of(context, at, offsets)
+    down, right, twist = _plane(context, at, offsets)
+    store(inputs, 0, twist)
+    total = magnitude(twist)
+    for neighbour in range(4, NEIGHBOURS):
+        tilt = down * FRAME_WEIGHTS[kind, neighbour, 0] + right * FRAME_WEIGHTS[kind, neighbour, 1]
+        remainder = (load(context, at + offsets[neighbour]) - base) - tilt
+        store(inputs, (neighbour - 3) * LANES, remainder)
+        if neighbour < NEARBY:
+            total += magnitude(remainder)
+    roughness = total * (1 / (NEARBY - 3)) + repeated(bin_width) * ROUGHNESS_FLOOR
+    inverse = 1.0 / roughness
+    for shape in range(SLOPE):
+        store(inputs, shape * LANES, load(inputs, shape * LANES) * inverse)
+    steepness = magnitude(down) + magnitude(right) + roughness
+    store(inputs, SLOPE * LANES, down / steepness * 2.0)
+    store(inputs, (SLOPE + 1) * LANES, right / steepness * 2.0)
+    store(inputs, STEEPNESS * LANES, rough_log2(steepness * inverse))
+    store(inputs, ROUGHNESS * LANES, squashed(rough_log2(roughness / bin_width)))
+    _describe_edges(context, at, offsets, base, inverse, bin_width, inputs)
+
+    for pair in range(2):
+        one = load(correction, at + offsets[pair])
+        other = load(correction, at + offsets[3 - pair])
+        store(inputs, (SIZES + pair) * LANES, (magnitude(one) + magnitude(other)) * inverse)
+        same_pass = load(correction, at + offsets[4 + pair])
+        store(inputs, (SIZES + 2 + pair) * LANES, magnitude(same_pass) * inverse * 2.0)
+    return base, roughness
+
+
+@inlined
+def squashed(octaves: Lanes) -> Lanes:
+    """Past a few octaves, roughness over the step tells nothing more."""
+    return octaves * 4.0 / (magnitude(octaves) + 4.0)
+
+
+@inlined
+def describe_guide(
+    guide: Pyramid, at: int, offsets: np.ndarray, kind: int, roughness: Lanes, inputs: np.ndarray, first: int
+) -> None:
+    """Write the inputs that come from an earlier plane, from input number `first` on."""
+    context = guide.context
+    base = base_of(context, at, offsets)
+    down, right, twist = _plane(context, at, offsets)
+    inverse = 1.0 / roughness
+    # The local gain from the guide's remainders to this plane's, by least squares.
+    twist = twist * inverse
+    product = twist * load(inputs, 0)
+    square = twist * twist + 0.25
+    mismatch = magnitude(twist - load(inputs, 0))
+    for neighbour in range(4, NEARBY):
+        tilt = down * FRAME_WEIGHTS[kind, neighbour, 0] + right * FRAME_WEIGHTS[kind, neighbour, 1]
+        remainder = ((load(context, at + offsets[neighbour]) - base) - tilt) * inverse
+        plane_remainder = load(inputs, (neighbour - 3) * LANES)
+        product += remainder * plane_remainder
+        square += remainder * remainder
+        mismatch += magnitude(remainder - plane_remainder)
+        if neighbour < CLOSE:
+            store(inputs, (first + neighbour - 3) * LANES, remainder)
+    store(inputs, first * LANES, twist)
+    gain = product / square
+    centre = (load(context, at) - base) * inverse
+    surprise = load(guide.correction, at) * inverse
+    store(inputs, (first + 4) * LANES, centre)
+    store(inputs, (first + 5) * LANES, surprise)
+    store(inputs, (first + 6) * LANES, centre * gain)
+    store(inputs, (first + 7) * LANES, surprise * gain)
+    store(inputs, (first + 8) * LANES, rough_log2(magnitude(surprise) + 0.125))
+    store(inputs, (first + 9) * LANES, rough_log2(mismatch * 0.125 + 0.03125))
+    store(inputs, (first + 10) * LANES, gain)

@@ -1,0 +1,1 @@
+"""The network that both kinds of model use. Spec: 4."""

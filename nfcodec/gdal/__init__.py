@@ -1,0 +1,1 @@
+"""Rasters through GDAL: in, out, and as a virtual TIFF."""

@@ -1,0 +1,1 @@
+"""Decoded cells as files of any GDAL format, on any grid."""

@@ -1,0 +1,135 @@
+"""Reprojection, through GDAL's warper."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import rasterio
+from msgspec.structs import replace
+from rasterio.enums import Resampling
+from rasterio.transform import from_gcps
+from rasterio.vrt import WarpedVRT
+
+from nfcodec.errors import OptionError
+from nfcodec.format.header import Band
+from nfcodec.format.tiling import Box
+from nfcodec.gdal.export.grids import OutputGrid, check_reprojection, source_crs
+from nfcodec.gdal.export.writing import CellSource
+from nfcodec.gdal.virtual.tiff import VirtualTiff
+from nfcodec.raster.crs import centred_on, full_turn, horizontal_part, transform_points
+from nfcodec.raster.georeferencing import window_of
+from nfcodec.reader.reader import Reader
+from nfcodec.reader.render import Rendered, box_axes, render, store
+from nfcodec.reader.sampler import SampledCells
+from nfcodec.runtime.interrupts import gdal_callback, guarding_callbacks
+
+
+def _is_coarser(reader: Reader, grid: OutputGrid) -> bool:
+    """Whether a typical cell of the grid covers several of the raster's."""
+    columns, rows = np.meshgrid(*(np.linspace(0.05, 0.95, 10) * side for side in (grid.width, grid.height)))
+    corners = grid.transform @ (np.add.outer([0, 1, 0], columns.ravel()), np.add.outer([0, 0, 1], rows.ravel()))
+    xs, ys = (moved.reshape(3, -1) for moved in transform_points(grid.crs, source_crs(reader), *map(np.ravel, corners)))
+    with np.errstate(invalid="ignore"):
+        areas = np.abs((xs[1] - xs[0]) * (ys[2] - ys[0]) - (xs[2] - xs[0]) * (ys[1] - ys[0]))
+    cell = abs((reader.transform if reader.crs else from_gcps(reader.gcps[0])).determinant)
+    return bool(np.count_nonzero(areas > 1.5 * cell) > np.count_nonzero(areas <= 1.5 * cell))
+
+
+def _source_place(reader: Reader, grid: OutputGrid) -> dict[str, Any]:
+    """The raster's CRS and transform, in a form in which GDAL finds longitudes on the raster's side of 180 degrees."""
+    crs = horizontal_part(source_crs(reader))
+    if not (reader.crs and crs.is_geographic):
+        return {"src_crs": crs}
+    half_turn = full_turn(crs) / 2
+    left, _, right, _ = reader.bounds
+    longitudes = [left, right]
+    if grid.crs.is_geographic:
+        longitudes += [grid.transform.c, (grid.transform @ (grid.width, grid.height))[0]]
+    if max(map(abs, longitudes)) <= half_turn:
+        return {"src_crs": crs}
+    centred, to_centred = centred_on(crs, (left + right) / 2)
+    return {"src_crs": centred, "src_transform": to_centred @ reader.transform}
+
+
+def _method(reader: Reader, grid: OutputGrid, name: str | None) -> Any:
+    if name is None:
+        # GDAL's average of a cell that straddles a global raster's edge spans the whole row. Its bilinear
+        # kernel widens on a coarser grid, and stays local.
+        coarser = Resampling.bilinear if reader.tiles.raster.wrap else Resampling.average
+        return coarser if _is_coarser(reader, grid) else Resampling.cubic
+    names = [name for name in Resampling.__members__ if name not in ("gauss", "sum")]
+    if name not in names:
+        raise OptionError(f"`resampling` must be one of {', '.join(names)}, not {name!r}")
+    return Resampling[name]
+
+
+@contextmanager
+def warper(reader: Reader, grid: OutputGrid, resampling: str | None, dtype: np.dtype) -> Iterator[CellSource]:
+    """Gives the cells of any box of `grid`."""
+    check_reprojection(reader, grid.crs)
+    reader.check_transform()
+    tiles = reader.tiles
+    method = _method(reader, grid, resampling)
+    raster = tiles.raster
+    working = np.result_type(tiles.raster.dtype, np.float32)
+    # GDAL gets floats with NaN for every cell that it must not use, whatever marks them in the file.
+    plain = replace(raster, dtype=working.name, bands=[Band() for _ in raster.bands], tags={})
+
+    def fetch(bands: list[int] | None, box: Box) -> np.ndarray:
+        values, valid = render(tiles, bands or [], *box_axes(box), threads=1, validity=True)
+        return np.where(valid & np.isfinite(values), values, np.nan).astype(working)
+
+    files: list[VirtualTiff] = []
+
+    @gdal_callback
+    def opener(path: str, mode: str = "rb") -> VirtualTiff:
+        if path != "cells.tif":
+            raise FileNotFoundError(path)
+        files.append(VirtualTiff(plain, np.nan, False, fetch, reader.threads))
+        return files[-1]
+
+    overlaps = False
+    with ExitStack() as stack:
+        stack.enter_context(guarding_callbacks())
+        # Without this, cells outside a world map's outline wrap around, and mislead the rows' interpolation.
+        stack.enter_context(rasterio.Env(CHECK_WITH_INVERT_PROJ=raster.wrap > 0))
+        source = stack.enter_context(rasterio.open("cells.tif", opener=opener))
+        methods = [
+            Resampling.nearest if band.discrete and method != Resampling.mode else method for band in raster.bands
+        ]
+        options = {
+            **_source_place(reader, grid),
+            **grid._asdict(),
+            "nodata": np.nan,
+            "tolerance": 0.01,
+            "UNIFIED_SRC_NODATA": "NO",
+        }
+        warped = {
+            band_method: stack.enter_context(WarpedVRT(source, resampling=band_method, **options))
+            for band_method in set(methods)
+        }
+
+        def cells(bands: range, box: Box) -> Rendered:
+            nonlocal overlaps
+            values = np.empty((len(bands), *box.shape), dtype)
+            valid = np.empty((len(bands), *box.shape), bool)
+            for band_method in {methods[band] for band in bands}:
+                alike = [band for band in bands if methods[band] == band_method]
+                try:
+                    layers = warped[band_method].read([band + 1 for band in alike], window=window_of(box))
+                finally:
+                    for file in files:
+                        if file.error:
+                            raise file.error
+                for band, found in zip(alike, layers, strict=True):
+                    if raster.parts == 1 and not raster.bit_coded and (span := tiles.planes[band].range):
+                        found.clip(*span, out=found)
+                    valid[at := band - bands.start] = ~np.isnan(found)
+                    store(SampledCells(found, valid[at]), values[at], reader.nodatavals[band])
+            overlaps |= bool(valid.any())
+            return Rendered(values, valid)
+
+        yield cells
+    if not overlaps:
+        raise OptionError("no valid cell falls on the output's grid; `bounds` are in the output's CRS")

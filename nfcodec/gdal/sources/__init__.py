@@ -1,0 +1,1 @@
+"""Anything that GDAL reads, as a Source."""

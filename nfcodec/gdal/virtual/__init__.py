@@ -1,0 +1,1 @@
+"""A .nfz as a TIFF that is made as GDAL reads it."""

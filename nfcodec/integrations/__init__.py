@@ -1,1 +1,0 @@
-"""rasterio, xarray and executors."""

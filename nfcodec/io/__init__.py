@@ -1,0 +1,1 @@
+"""Byte sources (files and URLs), and outputs that appear whole."""

@@ -1,0 +1,79 @@
+"""The one way in which kernels are compiled."""
+
+import re
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+
+from nfcodec.jit.cache import KernelCache
+
+# No fastmath: the format fixes every rounding. Kernels never allocate, and without numba's runtime they
+# pass arrays to each other with no atomic reference counts.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+# numba compiles a callee again for each constant or narrower integer that it is given. This makes it a plain one.
+int64: Any = np.int64
+_ROOT = Path(__file__).parents[2]
+# Parsing the modules would add a twentieth of a second to every command.
+_IMPORT = re.compile(r"^ *(?:from (nfcodec[\w.]*) import (\([^)]*|.*)|import (nfcodec[\w.]*))", re.MULTILINE)
+
+
+@cache
+def _source_of(module: str) -> bytes | None:
+    """None for a name that is no module."""
+    path = _ROOT.joinpath(*module.split("."))
+    files = (path.with_suffix(".py"), path / "__init__.py")
+    return next((file.read_bytes() for file in files if file.is_file()), None)
+
+
+@cache
+def _imports_of(module: str) -> list[str]:
+    names = []
+    for package, members, plain in _IMPORT.findall((_source_of(module) or b"").decode()):
+        # A lower-case member of a package may be a module itself.
+        names += (
+            [plain] if plain else [package, *(f"{package}.{member}" for member in re.findall(r"\b[a-z]\w*", members))]
+        )
+    return [name for name in names if _source_of(name) is not None]
+
+
+def dependencies(module: str) -> set[str]:
+    """The module, and all of ours that it imports, directly or not."""
+    found = {module}
+    pending = [module]
+    while pending:
+        new = set(_imports_of(pending.pop())) - found
+        found |= new
+        pending += new
+    return found
+
+
+@cache
+def _fingerprint(module: str) -> int:
+    """numba itself watches only the kernel's own file, and not those of what the kernel calls."""
+    return zlib.crc32(b"".join(_source_of(name) or b"" for name in sorted(dependencies(module))))
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that Python calls, and keep the result on disk."""
+    checked = "_checked" if numba.config.BOUNDSCHECK else ""
+    function.__qualname__ += f"_{_fingerprint(function.__module__):08x}{checked}"
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # No folder is writable.
+        dispatcher._cache = KernelCache(function)
+    return dispatcher
+
+
+def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A subroutine of a hot loop."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)

@@ -1,1 +1,0 @@
-"""The multiscale model: one tile, predicted coarse to fine and corrected."""

@@ -1,1 +1,0 @@
-"""Sources for the encoder, and the metadata that comes with them."""

@@ -1,0 +1,39 @@
+"""A cache of decoded planes that is limited in bytes, and safe across threads and forks."""
+
+import threading
+from collections.abc import Callable, Hashable
+
+import cachetools
+import numpy as np
+
+from nfcodec.runtime.forks import watch_forks
+
+Planes = list[np.ndarray]
+DEFAULT_CACHE_BYTES = 2**27
+
+
+class PlaneCache:
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max(max_bytes, 1)
+        self.after_fork()
+        watch_forks(self)
+
+    def after_fork(self) -> None:
+        limit = self._max_bytes
+        # The newest chunk stays whatever the limit, for the other bands in it.
+        self._entries: cachetools.LRUCache[Hashable, Planes] = cachetools.LRUCache(
+            limit, getsizeof=lambda planes: min(sum(cells.nbytes for cells in planes), limit)
+        )
+        # With a condition, threads that want the same chunk wait for one of them to decode it.
+        remember = cachetools.cached(self._entries, key=lambda key, make: key, condition=threading.Condition())
+        self._get = remember(lambda key, make: make())
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._entries
+
+    def get(self, key: Hashable, make: Callable[[], Planes]) -> Planes:
+        planes: Planes = self._get(key, make)
+        return planes
+
+    def clear(self) -> None:
+        self._get.cache_clear()

@@ -1,0 +1,300 @@
+"""`nfcodec.open`: a reader that a rasterio user already knows."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from affine import Affine
+from numpy.typing import ArrayLike, DTypeLike
+from rasterio.errors import WindowError
+from rasterio.windows import Window
+
+from nfcodec.errors import NfzError, OptionError, explained
+from nfcodec.format.validity import fits
+from nfcodec.io.byte_sources import Location
+from nfcodec.raster.crs import CrsLike, full_turn, transform_points
+from nfcodec.reader.arrays import parse_shape
+from nfcodec.reader.cache import DEFAULT_CACHE_BYTES, PlaneCache
+from nfcodec.reader.description import Description
+from nfcodec.reader.file import NfzFile
+from nfcodec.reader.file_tiles import FileTiles
+from nfcodec.reader.render import Rendered, ResamplingLike, fill_for, parse_dtype, parse_resampling, render
+from nfcodec.reader.sampler import Axis, Sampler, snapped
+from nfcodec.reader.tiles import TileProvider
+from nfcodec.runtime.threads import thread_count
+
+Indexes = int | Sequence[int] | None
+WindowLike: TypeAlias = Window | tuple[tuple[int, int], tuple[int, int]]
+POINTS_PER_BATCH = 2**18
+
+
+class Reader(Description):
+    """Decodes only the tiles that a read needs. It is safe across threads and forks, and can be pickled.
+
+    Its attributes have rasterio's names and meanings: `profile`, `crs`, `transform`, `nodata` and so on.
+
+    Args:
+        src: A path, a URL, a binary file object or bytes.
+        cache_bytes: How many bytes of decoded tiles to keep.
+        threads: Cores to use. By default it is all.
+    """
+
+    def __init__(self, src: Location, *, cache_bytes: int = DEFAULT_CACHE_BYTES, threads: int | None = None) -> None:
+        self.threads = thread_count(threads)
+        self._options = {"cache_bytes": cache_bytes, "threads": threads}
+        self.file = NfzFile(src)
+        self.cache = PlaneCache(cache_bytes)
+        self._tiles = FileTiles(self.file, self.cache)
+        super().__init__(self._tiles)
+        self.closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<{'closed' if self.closed else 'open'} nfcodec.Reader {self.name!r}>"
+
+    def __getstate__(self) -> tuple[Location, dict[str, Any], bytes]:
+        location = self.file.byte_source.location
+        if hasattr(location, "seek"):
+            location = self.file.read(0, self.file.size)
+        return location, self._options, self.file.preamble
+
+    def __setstate__(self, state: tuple[Location, dict[str, Any], bytes]) -> None:
+        location, options, preamble = state
+        Reader.__init__(self, location, **options)
+        self.file.check_same(preamble)
+
+    def close(self) -> None:
+        """Close the file, unless it was given as a file object, and free the cache."""
+        self.closed = True
+        self.cache.clear()
+        self.file.close()
+
+    @property
+    def tiles(self) -> TileProvider:
+        """For nfcodec's own outputs."""
+        if self.closed:
+            raise NfzError(f"{self.name} is closed")
+        return self._tiles
+
+    def _bands(self, indexes: Indexes) -> list[int]:
+        wanted = self.indexes if indexes is None else list(indexes) if isinstance(indexes, Iterable) else [indexes]
+        if not wanted:
+            raise OptionError("`indexes` is empty")
+        for index in wanted:
+            self._band(index)
+        return [index - 1 for index in wanted]
+
+    def _axes(self, window: Any, out_shape: Sequence[int] | None, boundless: bool, bands: int) -> list[Axis]:
+        if window is None:
+            window = Window(0, 0, self.width, self.height)
+        elif not isinstance(window, Window):
+            with explained("the window is not valid", WindowError, TypeError, ValueError):
+                window = Window.from_slices(*window, height=self.height, width=self.width, boundless=boundless)
+        if not np.isfinite(window.flatten()).all():
+            raise OptionError("the window is not finite")
+        axes = []
+        counts = parse_shape(out_shape, (2, 3), bands) if out_shape is not None else (None, None)
+        spans = ((window.row_off, window.height, self.height), (window.col_off, window.width, self.width))
+        for (start, length, limit), count in zip(spans, counts, strict=True):
+            if not boundless:
+                start, stop = (min(max(end, 0), limit) for end in (start, start + length))
+                length = stop - start
+            if count and length <= 0:
+                raise OptionError("the window holds no cells")
+            if count:
+                axes.append(Axis(start, length / count, count))
+            else:
+                # As in rasterio, a fractional window at the native resolution gives the nearest whole cells.
+                first = math.floor(start + 0.5)
+                count = math.floor(length + 0.5)
+                axes.append(Axis(first if boundless else min(first, limit - count), 1.0, count))
+        return axes
+
+    def _render(
+        self,
+        indexes: Indexes,
+        window: WindowLike | None,
+        out_shape: Sequence[int] | None,
+        boundless: bool,
+        resampling: ResamplingLike | None,
+        **options: Any,
+    ) -> Rendered:
+        bands = self._bands(indexes)
+        axes = self._axes(window, out_shape, boundless, len(bands))
+        return render(
+            self.tiles, bands, *axes, threads=self.threads, resampling=parse_resampling(resampling), **options
+        )
+
+    def read(
+        self,
+        indexes: Indexes = None,
+        *,
+        window: WindowLike | None = None,
+        out_shape: Sequence[int] | None = None,
+        masked: bool = False,
+        boundless: bool = False,
+        resampling: ResamplingLike | None = None,
+        fill_value: float | None = None,
+        out_dtype: DTypeLike | None = None,
+    ) -> np.ndarray:
+        """As rasterio's `read`, except that another `out_shape` gives floats: cubic if finer, means if coarser.
+
+        Args:
+            indexes: A band, counted from 1, for a 2-D result; or several, for a 3-D one. By default it is all.
+            window: A rasterio Window, or ((first row, end row), (first column, end column)).
+            out_shape: Rows and columns to resample the window to.
+            masked: Whether to give a masked array.
+            boundless: Whether the window may reach past the raster.
+            resampling: cubic (the default) or bilinear for finer grids; average or nearest for any.
+            fill_value: For invalid cells of a boundless read, and a masked array's fill value.
+            out_dtype: The result's type.
+        """
+        dtype = None if out_dtype is None else parse_dtype(out_dtype, self._raster)
+        fills = boundless and fill_value is not None
+        values, valid = self._render(
+            indexes, window, out_shape, boundless, resampling, dtype=dtype, validity=masked or fills
+        )
+        if fill_value is not None and not fits(fill_value, values.dtype):
+            raise OptionError(f"`fill_value` {fill_value} is not a value that {values.dtype} can hold")
+        if valid is not None:
+            if fills:
+                values[~valid] = fill_value
+            if masked:
+                nodata = self.nodata if fits(self.nodata, values.dtype) else None
+                values = np.ma.MaskedArray(values, ~valid, fill_value=nodata if fill_value is None else fill_value)
+        return values[0] if isinstance(indexes, int | np.integer) else values
+
+    def read_masks(
+        self,
+        indexes: Indexes = None,
+        *,
+        window: WindowLike | None = None,
+        out_shape: Sequence[int] | None = None,
+        boundless: bool = False,
+        resampling: ResamplingLike | None = None,
+    ) -> np.ndarray:
+        """255 where a cell is valid, and 0 elsewhere.
+
+        Args:
+            indexes: A band, counted from 1, or several. By default it is all.
+            window: A rasterio Window, or ((first row, end row), (first column, end column)).
+            out_shape: Rows and columns to resample the window to.
+            boundless: Whether the window may reach past the raster.
+            resampling: That of the `read` whose validity is wanted.
+        """
+        valid = self._render(indexes, window, out_shape, boundless, resampling, validity=True).valid
+        assert valid is not None
+        return (valid[0] if isinstance(indexes, int | np.integer) else valid) * np.uint8(255)
+
+    def dataset_mask(
+        self,
+        *,
+        window: WindowLike | None = None,
+        out_shape: Sequence[int] | None = None,
+        boundless: bool = False,
+        resampling: ResamplingLike | None = None,
+    ) -> np.ndarray:
+        """255 where any band but alpha is valid.
+
+        Args:
+            window: A rasterio Window, or ((first row, end row), (first column, end column)).
+            out_shape: Rows and columns to resample the window to.
+            boundless: Whether the window may reach past the raster.
+            resampling: That of the `read` whose validity is wanted.
+        """
+        indexes = [index for index in self.indexes if self._band(index).color != "alpha"]
+        masks = self.read_masks(
+            indexes or None, window=window, out_shape=out_shape, boundless=boundless, resampling=resampling
+        )
+        return np.asarray(masks.max(axis=0))
+
+    def _nearest_turn(self, xs: np.ndarray) -> np.ndarray:
+        """Longitudes beside the raster, moved towards it by whole turns."""
+        if self._raster.wrap or not (self.crs and self.crs.is_geographic):
+            return xs
+        turn = full_turn(self.crs)
+        centre = (self.bounds.left + self.bounds.right) / 2
+        with np.errstate(invalid="ignore"):
+            beside = np.abs(xs - centre) > abs(self.bounds.right - centre)
+            return np.where(beside, xs - turn * np.rint((xs - centre) / turn), xs)
+
+    def _points(
+        self, indexes: Indexes, xs: ArrayLike, ys: ArrayLike, crs: CrsLike | None, nearest: bool
+    ) -> np.ma.MaskedArray:
+        try:
+            xs, ys = (np.ravel(part) for part in np.broadcast_arrays(np.asarray(xs, float), np.asarray(ys, float)))
+        except (TypeError, ValueError) as error:
+            raise OptionError("xs and ys must be numbers, and as many of one as of the other") from error
+        if crs is not None:
+            if self.crs is None:
+                raise OptionError(f"{self.name} has no CRS, so points cannot be given in another")
+            xs, ys = transform_points(crs, self.crs, xs, ys)
+        self.check_transform()
+        xs = self._nearest_turn(xs)
+        with np.errstate(all="ignore"):
+            # Subtracting the origin first keeps the digits of small cells far from it.
+            linear = ~Affine(*self.transform[:2], 0, *self.transform[3:5], 0)
+            columns, rows = linear @ (xs - self.transform.c, ys - self.transform.f)
+        rows = snapped(rows)
+        columns = self.tiles.wrapped(snapped(columns))
+        bands = self._bands(indexes)
+        sampler = Sampler(self.tiles, self.threads)
+        values, valid = map(np.array, zip(*sampler.points(bands, rows, columns, nearest), strict=True))
+        for at, band in enumerate(bands):
+            # As in `read`, a cell under a mask keeps its stored value.
+            values[at][~(sampler.inside(rows, columns) if nearest else valid[at])] = fill_for(
+                self.nodatavals[band] if nearest else None, values.dtype
+            )
+        return np.ma.MaskedArray(values, ~valid)
+
+    def interpolate(
+        self, xs: ArrayLike, ys: ArrayLike, crs: CrsLike | None = None, indexes: Indexes = None
+    ) -> np.ma.MaskedArray:
+        """The continuous surface, in float64, as (bands, points). Points outside or on nodata are masked.
+
+        Args:
+            xs: Eastings or longitudes.
+            ys: Northings or latitudes.
+            crs: That of the points, if it is not the raster's.
+            indexes: A band, counted from 1, or several. By default it is all.
+        """
+        return self._points(indexes, xs, ys, crs, nearest=False)
+
+    def sample(
+        self, xy: Iterable[Sequence[float]], indexes: Indexes = None, masked: bool = False
+    ) -> Iterator[np.ndarray]:
+        """As rasterio's `sample`: for each point, the bands' values in its cell.
+
+        Args:
+            xy: Pairs of coordinates in the raster's CRS.
+            indexes: A band, counted from 1, or several. By default it is all.
+            masked: Whether to give masked arrays.
+        """
+        points = iter(xy)
+        while batch := list(itertools.islice(points, POINTS_PER_BATCH)):
+            if not all(isinstance(point, Sized) and len(point) >= 2 for point in batch):
+                raise OptionError("each point must be a pair, (x, y)")
+            found = self._points(
+                indexes, [point[0] for point in batch], [point[1] for point in batch], None, nearest=True
+            )
+            yield from found.T if masked else found.data.T
+
+
+def open(src: Location, *, cache_bytes: int = DEFAULT_CACHE_BYTES, threads: int | None = None) -> Reader:
+    """Open a .nfz, to read windows, other grids and points from it.
+
+    Args:
+        src: A path, a URL, a binary file object or bytes.
+        cache_bytes: How many bytes of decoded tiles to keep.
+        threads: Cores to use. By default it is all.
+    """
+    return Reader(src, cache_bytes=cache_bytes, threads=threads)

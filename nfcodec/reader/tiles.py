@@ -1,0 +1,77 @@
+"""What the reader works from: anything that provides a raster's cells, tile by tile."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
+
+import numpy as np
+
+from nfcodec.format.field import FieldSurface
+from nfcodec.format.header import Plane, Raster
+from nfcodec.format.tiling import Box, Tiling
+from nfcodec.raster.masked_cells import MaskedCells
+
+
+class TileOverlap(NamedTuple):
+    """Where a box meets a tile."""
+
+    tile: int
+    source: tuple[slice, slice]  # In the tile.
+    target: tuple[slice, slice]  # In the box.
+
+
+class TileProvider(ABC):
+    """Safe across threads. Bands count from 0."""
+
+    name: str
+    raster: Raster
+    tiling: Tiling
+    planes: list[Plane]  # Each plane's range, and whether it has holes.
+    surface: FieldSurface | None = None  # A field also gives values between its cells.
+
+    @abstractmethod
+    def plane(self, tile: int, plane: int, validity_only: bool = False) -> np.ndarray:
+        """One plane of a tile, which the caller must not change. With `validity_only`, any valid values will do."""
+
+    def expecting(self, tiles: Callable[[], Iterable[int]], bands: Sequence[int]) -> AbstractContextManager[None]:
+        """Announce a read. `tiles` is called only by a provider that can use it."""
+        return nullcontext()
+
+    def values(self, tile: int, band: int, index: tuple, validity_only: bool = False) -> np.ndarray:
+        """`index` of a band's cells in a tile. The result may be a cache's own memory."""
+        if self.raster.dtype == "bool":
+            return np.asarray(self.plane(tile, band, validity_only)[index] != 0)
+        if self.raster.parts == 1:
+            return self.plane(tile, band, validity_only)[index].view(self.raster.dtype)
+        parts = [self.plane(tile, 2 * band + part, validity_only)[index] for part in range(2)]
+        return np.stack(parts, axis=-1).view(self.raster.dtype)[..., 0]
+
+    def cells(self, tile: int, band: int, index: tuple, validity_only: bool = False) -> MaskedCells:
+        description = self.raster.bands[band]
+        mask = None if description.mask is None else self.plane(tile, description.mask, validity_only)[index]
+        return MaskedCells(self.values(tile, band, index, validity_only), description.nodata_value, mask)
+
+    def overlaps(self, box: Box, wrap: bool = False) -> Iterator[TileOverlap]:
+        """With `wrap`, columns past the sides of a global raster come from its other side."""
+        whole = self.tiling.whole
+        period = self.raster.wrap
+        stretches = [(whole, 0)]
+        if wrap and period:
+            for turn in range(box.left // period, (box.right - 1) // period + 1):
+                shift = turn * period
+                if turn < 0 or shift + period > whole.right:
+                    first_column = max(whole.right - shift, 0) if turn > 0 else 0
+                    stretches.append((Box(0, first_column, whole.bottom, period), shift))
+        for stretch, shift in stretches:
+            shifted = box._replace(left=box.left - shift, right=box.right - shift)
+            for part in shifted.clipped(stretch).blocks(*self.tiling.shape):
+                tile = self.tiling.tile_at(part.top, part.left)
+                yield TileOverlap(tile, part.within(self.tiling.box(tile)), part.within(shifted))
+
+    def wrapped(self, columns: np.ndarray) -> np.ndarray:
+        """Positions past the sides of a global raster, moved onto it."""
+        if not self.raster.wrap:
+            return columns
+        with np.errstate(invalid="ignore"):
+            return np.where((columns < 0) | (columns >= self.raster.width), columns % self.raster.wrap, columns)

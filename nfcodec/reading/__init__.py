@@ -1,1 +1,0 @@
-"""The decoder: tiles, the sampler and the reader."""
