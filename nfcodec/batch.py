@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
-from nfcodec.analysis.pairing import open_matching
 from nfcodec.analysis.verification import verify
 from nfcodec.api.compression import compress
 from nfcodec.encoder.options import Options, byte_budget, check_options, describes_options, is_lossy
@@ -80,20 +79,11 @@ def _shortfall(header: Header, size: int, options: Options) -> str | None:
 def _existing_report(source: str, output: Path, options: Options) -> Report:
     """The report of an output that is already there, if it is what was asked for."""
     with NfzFile(output) as file:
+        if shortfall := _shortfall(file.header, file.size, options):
+            raise NfzError(f"{output} exists, but {shortfall}; remove it, or use `overwrite`")
         report = report_of(file)
-        shortfall = _shortfall(file.header, report.bytes, options)
-        if not shortfall:
-            with open_matching(source, file, None) as original:
-                made = output.stat().st_mtime_ns
-                # Only cells can tell whether a source that is newer, or was moved here, is the same.
-                doubtful = any(
-                    max(status.st_mtime_ns, status.st_ctime_ns) >= made for status in map(Path.stat, original.files)
-                )
-                places = [(raster.transform, raster.crs) for raster in (original.raster, file.header.raster)]
-            if doubtful or places[0] != places[1]:
-                verify(output, source, threads=1)
-    if shortfall:
-        raise NfzError(f"{output} exists, but {shortfall}; remove it, or use `overwrite`")
+    # Only the cells can tell one source from another of the same name.
+    verify(output, source, threads=1)
     return report
 
 

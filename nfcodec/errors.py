@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
-from nfcodec.names import redact
+from nfcodec.names import redact, without_secrets_of
 
 
 class NfzError(Exception):
@@ -41,8 +41,11 @@ def too_small(budget: int, smallest: int, raw_bytes: int) -> TargetError:
 
 
 @contextmanager
-def explained(action: str, *kinds: type[Exception]) -> Iterator[None]:
-    """Turn an OSError, or one of `kinds`, into an NfzError that starts with `action`."""
+def explained(action: str, *kinds: type[Exception], location: str = "") -> Iterator[None]:
+    """Turn an OSError, or one of `kinds`, into an NfzError that starts with `action`.
+
+    The credentials in `location` are taken out of the error's own words.
+    """
     caught: tuple[type[Exception], ...] = (OSError, *kinds)
     try:
         yield
@@ -52,9 +55,10 @@ def explained(action: str, *kinds: type[Exception]) -> Iterator[None]:
         # rasterio keeps GDAL's own words in the cause.
         cause = error.__cause__ or error
         reason = getattr(cause, "strerror", None) or str(cause) or type(cause).__name__
-        message = f"{action}: {' '.join(reason.split())}"
+        message = f"{action}: {' '.join(without_secrets_of(location, reason).split())}"
         # A traceback would show the cause's text too.
-        raise NfzError(message) from (error if redact(f"{message} {error}") == f"{message} {error}" else None)
+        texts = f"{reason} {error}"
+        raise NfzError(message) from (error if redact(without_secrets_of(location, texts)) == texts else None)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

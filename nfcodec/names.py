@@ -32,12 +32,30 @@ def is_nfz_name(location: object) -> bool:
     return name.lower().endswith(".nfz")
 
 
+def _secrets_of(location: str) -> list[str]:
+    """Unlike in a message, here it is known where the URL ends."""
+    if not (is_url(location) or location.startswith("/vsi")):
+        return []
+    address, *query = re.split(r"(?=\?)|(?=#.*=)", location, maxsplit=1)
+    return [*query, *re.findall(r"://([^/:@]+:(?!\d*/|:).*@)", address)]
+
+
+def _without_url_secrets(name: str) -> str:
+    if url := re.match(r"/vsicurl\?(?:.*&)?url=([^&]+)", name):
+        name = f"/vsicurl/{unquote(url[1])}"
+    for secret in _secrets_of(name):
+        name = name.replace(secret, "")
+    return name
+
+
 def redact(text: str) -> str:
     """Remove passwords and query tokens from a file's name, a URL or a message.
 
     Args:
         text: Any text. One with no credentials comes back as it is.
     """
+    if " " not in text.partition("?")[0] and ": " not in text:  # It is a name, and not a message that starts with one.
+        text = _without_url_secrets(text)
     text = _GDAL_QUERY_URL.sub(lambda found: f"/vsicurl/{unquote(found[1]).partition('?')[0]}?query", text)
     for pattern in _SECRETS:
         while found := pattern.search(text):
@@ -50,10 +68,16 @@ def redact(text: str) -> str:
     return text
 
 
+def without_secrets_of(location: str, text: str) -> str:
+    for secret in _secrets_of(location):
+        # GDAL's messages repeat a name from its last slash on, and repeat single options.
+        pieces = [secret, secret.rpartition("/")[2], *re.findall(r"=([^&]*)", secret)]
+        for piece in [piece for piece in pieces if len(piece) >= MIN_SECRET_LENGTH or piece == secret]:
+            text = text.replace(piece, "")
+    return text
+
+
 def display_name(location: str | os.PathLike[str]) -> str:
     """The name under which a location appears in every message, report and picture."""
-    name = os.fspath(location)
-    if is_url(name) or name.startswith("/vsi"):
-        # In a message a space ends a URL, but here the whole text is one.
-        return redact(name.replace(" ", "\0")).replace("\0", " ")
+    name = _without_url_secrets(os.fspath(location))
     return name if os.path.lexists(name) else redact(name)

@@ -235,3 +235,26 @@ def test_a_table_that_is_not_thematic_leaves_a_band_continuous():
     write(Path("in.tif"), DEM)
     describe_band(f'<GDALRasterAttributeTable tableType="athematic">{TABLE}</GDALRasterAttributeTable>')
     assert nfcodec.compress("in.tif", effort=0, max_error=30).max_error > 0
+
+
+@pytest.mark.parametrize(("name", "driver"), [("in.bil", "EHdr"), ("in.dat", "ENVI")])
+def test_raw_cells_are_replaced_beside_their_nfz_and_an_old_header(name, driver):
+    exported(DEM, name, driver=driver, co={"SUFFIX": "ADD"} if driver == "ENVI" else {})
+    assert exported(DEM, name, driver=driver, grid=20).res == (20, 20)
+    assert exported(DEM, name, driver=driver, grid=8).res == (50, 50)
+
+
+def test_a_picture_is_not_clipped_and_its_alpha_is_a_jpegs_mask():
+    with pytest.raises(nfcodec.NfzError, match="uint16"):
+        exported(picture().astype("uint16") * 99, "out.jpg")
+    cells = np.concatenate([picture(), (picture()[:1] > 100) * np.uint8(255)])
+    output = exported(cells, "out.jpg", {"photometric": "rgb", "alpha": "yes"})
+    assert output.count == 3 and np.array_equal(output.dataset_mask(), cells[3])
+
+
+@pytest.mark.parametrize(
+    ("options", "total"), [({"dtype": "int16"}, "5.5"), ({"co": {"COMPRESS": "LERC", "MAX_Z_ERROR": 10}}, "15")]
+)
+def test_what_an_export_adds_to_the_loss_is_counted(options, total):
+    output = exported(terrain(), bound=5, **options)
+    assert output.tags()["NFZ_MAX_ERROR"] == total and 5 < np.abs(output.read(1) - terrain()).max() <= float(total)

@@ -59,3 +59,10 @@ def test_a_tile_across_180_keeps_its_resolution(tmp_path, crs, cell):
         found = output.read(1, masked=True)
         assert output.res[0] == pytest.approx(cell, rel=0.6) and found.count() > 14_000
         assert found.min() < 2 and found.max() > 198 and (crs == "ESRI:54009" or output.width < 400)
+
+
+def test_a_mercator_raster_past_180_is_whole(tmp_path):
+    path = packed(tmp_path, DEM, "EPSG:3857", 20037508 - 30_000, 40_000, 1000)
+    with nfcodec.open(path) as reader:
+        assert reader.interpolate([179.9, 180.1, -179.9, -179], 0.1, crs="EPSG:4326").mask.tolist() == [[0, 0, 0, 1]]
+    assert read(nfcodec.decompress(path, crs="EPSG:4326").output["path"], masked=True).count() > 0.95 * DEM.size

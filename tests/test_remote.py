@@ -192,7 +192,7 @@ def test_chained_urls(server, tiled, nfz, tmp_path):
     for url in (
         f"zip://in/dem.nfz::{server.root}/all.zip?sig=a%2Fb",
         f"zip://in/dem.nfz::file://{tmp_path}/all.zip",
-        f"simplecache::{server.url}",
+        *(f"{kind}cache::{server.url}" for kind in ("simple", "file", "block")),
     ):
         assert nfz("decompress", url, "--overwrite").status == 0
         assert np.array_equal(read("dem.decoded.tif"), read(tiled[1]))
@@ -201,7 +201,7 @@ def test_chained_urls(server, tiled, nfz, tmp_path):
     assert "/all.zip?sig=a%2Fb" in server.paths
 
 
-@pytest.mark.parametrize("query", ["", "?x=1", "?v=1.2&sig=a/b"])
+@pytest.mark.parametrize("query", ["", "?x=1", "?v=1.2&sig=a/b", "?name=a.txt"])
 def test_the_opener_finds_a_remote_files_crs_and_no_false_sidecars(server, tmp_path, query):
     source = write(tmp_path / "pole.tif", terrain(), crs=ROTATED_POLE)
     nfcodec.compress(source, effort=0)

@@ -2,14 +2,17 @@
 
 import os
 import shutil
+import struct
 import zipfile
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import rasterio
 import rasterio.shutil
 from affine import Affine
+from PIL import Image
 from serving import serving_folder
 from surgery import Parts
 from terrain import picture, read, terrain, write
@@ -112,12 +115,16 @@ def test_skip_existing_skips_only_what_was_asked_for(nfz, output, made, asked, w
     assert (result.status, "already there" in result.out, (words or "") in result.err) == (bool(words), not words, True)
 
 
-def test_skip_existing_notices_another_source_but_not_a_copy(dem):
+def test_skip_existing_notices_another_source_but_not_a_copy(dem, tmp_path):
+    (tmp_path / "other").mkdir()
+    older = write(tmp_path / "other" / dem.name, read(dem) + 1, nodata=-32768)
     nfcodec.compress(dem, effort=0)
     dem.write_bytes(dem.read_bytes())
     assert nfcodec.compress_many([dem], skip_existing=True)[0].skipped
-    rewrite_in_place(dem)
-    assert "does not match" in str(nfcodec.compress_many([dem], skip_existing=True)[0].error)
+    with rasterio.open(dem, "r+") as dataset:
+        dataset.scales = [2]
+    for source in (dem, older):
+        assert "does not match" in str(nfcodec.compress_many([source], tmp_path, skip_existing=True)[0].error)
 
 
 def test_a_file_that_grew_says_so(nfz):
@@ -181,3 +188,39 @@ def test_empty_rpcs_are_refused(tmp_path, dem):
     ):
         with pytest.raises(nfcodec.NfzError, match="RPCs that are empty or incomplete"):
             use()
+
+
+def test_a_replaced_remote_source_is_read_anew_and_its_size_is_known(dem, tmp_path):
+    rasterio.shutil.copy(write(tmp_path / "a.tif", picture((200, 200))), tmp_path / "b.jpg", driver="JPEG")
+    with serving_folder(tmp_path) as root:
+        for _ in range(2):
+            rewrite_in_place(dem)
+            report = nfcodec.compress(f"{root}/dem.tif", tmp_path, effort=0, overwrite=True)
+            assert np.array_equal(nfcodec.decode(report.path), read(dem))
+        assert "larger than its source" in nfcodec.compress(f"{root}/b.jpg", tmp_path, effort=0).advice
+
+
+@pytest.mark.parametrize("suffix", ["png", "gif"])
+def test_an_animation_is_refused(tmp_path, suffix):
+    frames = [Image.fromarray(band) for band in picture()]
+    frames[0].save(source := tmp_path / f"a.{suffix}", save_all=True, append_images=frames[1:], loop=0)
+    with pytest.raises(nfcodec.NfzError, match="is animated"):
+        nfcodec.compress(source)
+
+
+def test_the_attribute_table_of_arcgis_is_kept(tmp_path):
+    source = write(tmp_path / "cover.tif", DEM // 100)
+    columns = [struct.pack("<11sc4xBB14x", *column, 0) for column in ((b"Value", b"N", 2), (b"Cover", b"C", 5))]
+    Path(f"{source}.vat.dbf").write_bytes(
+        struct.pack("<4xIHH20x", 2, 97, 8) + b"".join(columns) + b"\r  4 fen   5Wald "
+    )
+    report = nfcodec.compress(source, max_error=2, effort=0)
+    nfcodec.decompress(report.path, tmp_path / "out.tif")
+    rows = ElementTree.parse(tmp_path / "out.tif.aux.xml").iter("Row")
+    assert report.lossless and [[cell.text for cell in row] for row in rows] == [["4", "fen"], ["5", "Wald"]]
+
+
+def test_the_callers_floating_point_traps_change_nothing():
+    with np.errstate(all="raise"):
+        trapped = nfcodec.encode(terrain(), max_error=1, effort=0, weights="float16")
+    assert trapped == nfcodec.encode(terrain(), max_error=1, effort=0, weights="float16")

@@ -132,3 +132,17 @@ def test_a_grid_in_a_vrt_is_checked_too(tmp_path, value, words):
     rasterio.shutil.copy(tmp_path / "grid.asc", tmp_path / "grid.vrt", driver="VRT")
     with pytest.raises(nfcodec.NfzError, match=words):
         nfcodec.compress(tmp_path / "grid.vrt")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [GRASS + "0 *\n3 4\n", GRASS + "null: *\n0 *\n3 4\n", GRASS + "null: -9\n0 -9\n3 4\n", HEADER + "0 null\n3 4\n"],
+)
+def test_words_for_nodata_are_nodata(tmp_path, text):
+    decoded(tmp_path, text)
+    assert nfcodec.open(tmp_path / "grid.nfz").read(1, masked=True).tolist() == [[0, None], [3, 4]]
+
+
+def test_nan_among_integers_and_a_multiplier(tmp_path):
+    assert np.isnan(decoded(tmp_path, GRASS + "multiplier: 0.1\n1 nan\n3 4\n")[0, 1])
+    assert nfcodec.open(tmp_path / "grid.nfz").scales == (0.1,)

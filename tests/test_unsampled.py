@@ -72,3 +72,13 @@ def test_one_peak_costs_only_its_own_cells(dtype, peak, options):
     data = nfcodec.encode(cells, effort=0, **options)
     assert largest_error(cells, nfcodec.decode(data)) <= options.get("max_error", 10 * unit)
     assert len(data) < 1.15 * size(plain, **options) + 2500
+
+
+def test_sweep_finds_a_survey_on_terraces_and_behind_an_empty_band(tmp_path):
+    cells = np.indices((2400, 2400), "float32")[0] // 200
+    cells[700:850, 700:850] = SURVEY
+    source = write(tmp_path / "terraces.tif", np.array([cells * 0, cells]))
+    rows = nfcodec.sweep(source, effort=0).rows
+    assert rows[1].bytes == pytest.approx(
+        nfcodec.compress(source, max_error=rows[1].max_error, effort=0).bytes, rel=0.3
+    )

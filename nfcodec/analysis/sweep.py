@@ -35,7 +35,11 @@ def bounds_for(source: Source) -> list[float]:
     bends = []
     if not (groups := modelled_groups(raster)):
         return [0.0]
-    for _, (plane,) in sample_windows(source, groups[0][:1], 2**20).windows:
+    # The first band of a stack may be empty.
+    planes = [plane for group in groups for plane in group]
+    probed = sorted({*planes[:2], planes[len(planes) // 2], planes[-1]})
+    windows = (window for plane in probed for window in sample_windows(source, range(plane, plane + 1), 2**20).windows)
+    for _, (plane,) in windows:
         numbers = plane.numbers()
         with np.errstate(all="ignore"):
             found = np.abs(np.diff(numbers, 2, axis=int(numbers.shape[1] > 2)))

@@ -51,6 +51,11 @@ def _check_source(source: Source, tiles: FileTiles, threads: int, progress: Prog
     ]
     if places[0] != places[1]:
         raise FormatError(f"{mismatch}: the georeferencing differs")
+    meanings = [
+        [(band.nodata, band.scale, band.offset) for band in bands] for bands in (source.raster.bands, raster.bands)
+    ]
+    if meanings[0] != meanings[1]:
+        raise FormatError(f"{mismatch}: the nodata, scale or offset differs")
 
     def largest_error(pair: Pair) -> float:
         before = pair.source

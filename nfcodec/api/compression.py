@@ -51,9 +51,8 @@ def compress(
             write_file(EncodingJob(source, options, progress, str(draft.parent)), file)
             source.check_unchanged()
             report = replace(info(file), path=str(output))
-            source_bytes = sum(path.stat().st_size for path in source.files)
-    if 0 < source_bytes < report.bytes:
-        growth = f"it is larger than its source, which takes {source_bytes:,} bytes"
+    if 0 < source.stored_bytes < report.bytes:
+        growth = f"it is larger than its source, which takes {source.stored_bytes:,} bytes"
         return replace(report, advice="; ".join(filter(None, [report.advice, growth])))
     return report
 

@@ -49,9 +49,11 @@ def _moved_rpcs(tags: dict[str, str], axes: tuple[Axis, Axis], name: str) -> dic
     return moved
 
 
-def _on_grid(reader: Reader, grid: OutputGrid, axes: tuple[Axis, Axis] | None, dtype: np.dtype) -> Raster:
+def _on_grid(
+    reader: Reader, grid: OutputGrid, axes: tuple[Axis, Axis] | None, dtype: np.dtype, added_error: float
+) -> Raster:
     """The raster's description, with whatever counts in cells moved to the new grid."""
-    raster = replace(reader.file.header.decoded_raster(), dtype=dtype.name)
+    raster = replace(reader.file.header.decoded_raster(added_error), dtype=dtype.name)
     if grid.crs != reader.crs:
         raster.crs = crs_text(grid.crs)
         heights = reader.crs and height_reference(reader.crs)
@@ -188,7 +190,7 @@ def decompress(
         method = resampling.name if isinstance(resampling, Enum) else resampling
         turned = _turned_axes(reader, axes[1]) if axes else []
         native = axes is not None and all(axis.native for axis in (axes[0], *turned))
-        natural = natural_dtype(raster, range(reader.count), native or not chosen.holds_floats, method)
+        natural = natural_dtype(raster, range(reader.count), native or chosen.is_picture, method)
         cell_type = storable(natural if dtype is None else parse_dtype(dtype, raster))
         _check_range(header, cell_type)
         computed = not native or cell_type != raster.dtype
@@ -200,7 +202,10 @@ def decompress(
             explained(f"cannot write {path}", ParseError, *ERRORS),
             _sampler(reader, axes, method, cell_type) if axes else warper(reader, target, method, cell_type) as cells,
         ):
-            output = RasterWriter(_on_grid(reader, target, axes, cell_type), validity, cells, reader.threads, progress)
+            rounded = raster.plane_type(0).kind == "f" and cell_type.kind in "iu"
+            described = _on_grid(reader, target, axes, cell_type, chosen.added_error + 0.5 * rounded)
+            described.bands = described.bands[: chosen.band_count(raster)]
+            output = RasterWriter(described, validity, cells, reader.threads, progress)
             output.write(draft, chosen)
         report = report_of(reader.file)
     written = OutputReport(

@@ -3,6 +3,8 @@
 import io
 from typing import BinaryIO
 
+import numpy as np
+
 from nfcodec.encoder.job import EncodingJob
 from nfcodec.encoder.multiscale.planner import plan_multiscale
 from nfcodec.encoder.options import is_field
@@ -21,7 +23,9 @@ def plan(job: EncodingJob) -> Plan:
 
 
 def write_file(job: EncodingJob, file: BinaryIO) -> None:
-    job.encode(plan(job)).write(file, job.threads, job.progress)
+    # NumPy's defaults, whatever the caller has set.
+    with np.errstate(all="warn", under="ignore"):
+        job.encode(plan(job)).write(file, job.threads, job.progress)
 
 
 def encode_to_bytes(job: EncodingJob) -> bytes:

@@ -1,5 +1,6 @@
 """A bounded sample of the source, on which the encoder plans and trains."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from nfcodec.raster.masked_cells import MaskedCells
 WINDOWS_PER_ROW = 4  # They share strips, which a striped file then decodes once.
 MAX_ATTEMPTS = 4
 MIN_VARIED_SHARE = 0.6  # Of the windows wanted. With fewer, the whole raster is searched.
+MIN_ROUGH_SHARE = 1 / 32  # A window in which fewer cells vary costs so little that it says nothing about the rest.
 GOLDEN_RATIO = 0.6180339887
 
 
@@ -56,7 +58,7 @@ class Sample(NamedTuple):
         return Sample([blocks[at] for at in chosen], self.scale * scale, self.usable_cells)
 
 
-def _spread(weights: list[int], count: int) -> tuple[np.ndarray, float]:
+def _spread(weights: Sequence[float], count: int) -> tuple[np.ndarray, float]:
     """Up to `count` positions at even shares of the weight, and the whole weight over theirs."""
     ends = np.cumsum(weights)
     chosen = np.unique(np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1]))
@@ -69,7 +71,7 @@ def _window_shape(whole: Box, side: int) -> tuple[int, int]:
 
 
 def _search(source: Source, planes: range, whole: Box, shape: tuple[int, int], count: int) -> Sample:
-    """Reads every cell, for a raster that is mostly constant."""
+    """Reads every cell, for a raster that is mostly constant or nearly so."""
     window_bytes = shape[0] * shape[1] * len(planes) * source.raster.plane_type(0).itemsize
     variations: dict[Box, int] = {}
     usable_cells = 0
@@ -81,7 +83,9 @@ def _search(source: Source, planes: range, whole: Box, shape: tuple[int, int], c
     boxes = list(variations) or [next(whole.blocks(*shape))]
     scale = 1.0
     if len(boxes) > count:
-        chosen, scale = _spread(list(variations.values()), count)
+        # Changes that are few and far between, such as the edges of terraces, cost far less each.
+        rough = shape[0] * shape[1] * MIN_ROUGH_SHARE * 8
+        chosen, scale = _spread([found * min(found / rough, 1) for found in variations.values()], count)
         boxes = [boxes[at] for at in chosen]
     return Sample([SampleWindow(box, source.read(planes, box)) for box in boxes], scale, usable_cells)
 
@@ -108,8 +112,10 @@ def sample_windows(source: Source, planes: range, cells: int, side: int = 256, a
                 left = int((place + (0.5 + (strip + attempt) * GOLDEN_RATIO) % 1) / per_strip * across) * columns
                 if (box := Box(top, left, top + rows, left + columns).clipped(whole)) not in seen:
                     seen[box] = SampleWindow(box, source.read(planes, box))
-        varied = [window for window in seen.values() if window.variation()]
-        if len(varied) >= (wanted * MIN_VARIED_SHARE if attempts > 1 else len(seen)):
+        variations = [(window, window.variation()) for window in seen.values()]
+        rough = sum(variation >= window.cells * MIN_ROUGH_SHARE for window, variation in variations)
+        if rough >= (wanted * MIN_VARIED_SHARE if attempts > 1 else len(seen)):
+            varied = [window for window, variation in variations if variation]
             scale = raster.height * raster.width / sum(window.cells for window in seen.values())
             return Sample(varied, scale, scale * sum(window.usable_cells() for window in seen.values()))
     return _search(source, planes, whole, (rows, columns), wanted)

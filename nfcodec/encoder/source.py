@@ -40,6 +40,7 @@ class Source:
     raster: Raster
     name: str
     files: Sequence[Path] = ()  # The local ones that it reads.
+    stored_bytes = 0  # The size of its files, where that is known.
     rounded_members: Sequence[str] = ()  # The text grids in a VRT that have more digits than it gives.
     # Raises an NfzError if they have changed since it was opened.
     check_unchanged: Callable[[], None] = staticmethod(lambda: None)

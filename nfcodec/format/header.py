@@ -77,9 +77,11 @@ class Band(HeaderObject):
 
     @property
     def has_classes(self) -> bool:
-        """By class names, by an attribute table that is thematic (GDAL's default), or by the CF conventions."""
+        """By class names, by an attribute table that is thematic (GDAL's default), or by CF's or Imagine's tag."""
         start_tags = (text[: text.find(">")] for text in self.attributes)
-        return any("athematic" not in tag for tag in start_tags) or "flag_meanings" in self.tags.get("", ())
+        tags = self.tags.get("", {})
+        declared = "flag_meanings" in tags or tags.get("LAYER_TYPE") == "thematic"
+        return declared or any("athematic" not in tag for tag in start_tags)
 
 
 class ControlPoint(HeaderObject):
@@ -261,11 +263,11 @@ class Header(HeaderObject):
             require(len(field.offsets) == len(field.scales) == raster.data_planes, "a band has no scale")
             require(not any(group.seam_step for group in self.groups), "a field has seams")
 
-    def decoded_raster(self) -> Raster:
+    def decoded_raster(self, added_error: float = 0.0) -> Raster:
         """The raster as other programs get it: if cells were changed, a tag says by how much in all."""
         raster = self.raster
         notes = self.notes
-        loss = 0.0 if notes.lossless else notes.bound or notes.max_error
+        loss = added_error + (0.0 if notes.lossless else notes.bound or notes.max_error)
         if not loss:
             return raster
         total = min(loss + (raster.earlier_loss or 0.0), sys.float_info.max)

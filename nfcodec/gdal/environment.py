@@ -16,6 +16,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 
 from nfcodec.errors import explained
+from nfcodec.names import display_name
 from nfcodec.runtime.forks import may_be_forked
 from nfcodec.runtime.overrides import GlobalOverride
 
@@ -64,7 +65,7 @@ class _Latin1CrsDataset(DatasetReader):
 
 
 def open_dataset(path: str | os.PathLike[str], **options: Any) -> Any:
-    with explained(f"cannot read {path} as a raster", *ERRORS):
+    with explained(f"cannot read {display_name(path)} as a raster", *ERRORS, location=os.fspath(path)):
         try:
             return rasterio.open(path, **options)
         except UnicodeDecodeError:

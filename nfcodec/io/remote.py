@@ -125,7 +125,14 @@ class _FsspecBytes(ByteSource):
 
     def _request(self, offset: int, count: int) -> ByteRange:
         system, path = self._connect()
-        data = bytes(system.cat_file(path, start=offset, end=offset + count))
+        if "::" in str(self.location):  # fsspec's caches give ranges only through a file object.
+            with system.open(path, "rb") as file:
+                file.seek(offset)
+                data = file.read(count)
+        else:
+            data = bytes(system.cat_file(path, start=offset, end=offset + count))
+        if "cache::" in str(self.location):  # A cache keeps the revision that it first saw.
+            return ByteRange(data, None)
         system.invalidate_cache(path)
         facts = system.info(path)
         keys = ("size", "ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "created")

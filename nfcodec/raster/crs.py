@@ -117,3 +117,11 @@ def world_width(crs: CRS) -> float:
     geographic = parse_crs(to_pyproj(horizontal_part(crs)).geodetic_crs)
     xs, _ = transformer(geographic, crs, force_over=True).transform([0, full_turn(geographic)], [0, 0])
     return float(abs(xs[1] - xs[0]))
+
+
+def seam_shifts(crs: CRS, left: float, right: float) -> list[float]:
+    """What moves the ends of a projected raster onto the world map, where they lie past its sides."""
+    if not crs.is_projected or not 0 < (width := world_width(crs)) < math.inf or width < abs(right - left) / 2:
+        return []
+    centre = float(crs.to_dict().get("x_0", 0)) / float(crs.linear_units_factor[1])
+    return [-width] * (max(left, right) > centre + width / 2) + [width] * (min(left, right) < centre - width / 2)

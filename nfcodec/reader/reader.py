@@ -16,7 +16,7 @@ from rasterio.windows import Window
 from nfcodec.errors import NfzError, OptionError, explained
 from nfcodec.format.validity import fits
 from nfcodec.io.byte_sources import Location
-from nfcodec.raster.crs import CrsLike, full_turn, transform_points
+from nfcodec.raster.crs import CrsLike, full_turn, seam_shifts, transform_points
 from nfcodec.reader.arrays import parse_shape
 from nfcodec.reader.cache import DEFAULT_CACHE_BYTES, PlaneCache
 from nfcodec.reader.description import Description
@@ -238,6 +238,9 @@ class Reader(Description):
             if self.crs is None:
                 raise OptionError(f"{self.name} has no CRS, so points cannot be given in another")
             xs, ys = transform_points(crs, self.crs, xs, ys)
+            left, _, right, _ = self.bounds
+            for shift in seam_shifts(self.crs, left, right):
+                xs = np.where((left <= xs - shift) & (xs - shift < right), xs - shift, xs)
         self.check_transform()
         xs = self._nearest_turn(xs)
         with np.errstate(all="ignore"):

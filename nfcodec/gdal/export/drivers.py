@@ -62,12 +62,25 @@ class Driver:
         return str(self.options.get("compress", self.name)).upper() in ("JPEG", "WEBP")
 
     @property
-    def holds_floats(self) -> bool:
-        return self.name not in INTEGER_DRIVERS and not self._photographic
+    def is_picture(self) -> bool:
+        """Whether it holds only integers."""
+        return self.name in INTEGER_DRIVERS or self._photographic
+
+    @property
+    def added_error(self) -> float:
+        """LERC's bound. Other lossy methods have none."""
+        with suppress(ValueError):
+            return float(self.options.get("max_z_error", 0))
+        return 0.0
+
+    def band_count(self, raster: Raster) -> int:
+        """JPEG has no alpha band, so that becomes its mask."""
+        return len(raster.bands) - (self.name == "JPEG" and len(raster.bands) > 1 and raster.bands[-1].color == "alpha")
 
     def adapt(self, validity: Validity, raster: Raster) -> Validity:
         """A picture's pixel is valid as a whole, and JPEG would blur a nodata value."""
-        if self._photographic and validity.mask != "alpha" and validity != Validity(None, "none"):
+        keeps_alpha = validity.mask == "alpha" and self.name != "JPEG"
+        if self._photographic and not keeps_alpha and validity != Validity(None, "none"):
             return Validity(None, "shared", per_pixel=True)
         if self.name == "PNG" and len(raster.bands) == 3 and validity.nodata is not None and validity.mask == "none":
             return validity._replace(per_pixel=True)

@@ -1,7 +1,7 @@
 """Reads an export back, to see that it means what the source meant."""
 
 import zlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from affine import Affine
@@ -18,14 +18,21 @@ NUMBER_TOLERANCE = 1e-6  # Relative. Some formats hold a scale as float32.
 PROBE_TOLERANCE = 1e-8  # Of a position that went through PROJ, relative to its size.
 
 
-def fingerprints(values: np.ndarray, valid: np.ndarray) -> tuple[int, int]:
-    """Of the valid cells' values, and of validity. Text formats have one NaN and one zero."""
+class Fingerprint(NamedTuple):
+    values: int  # A checksum of the valid cells.
+    validity: int
+    brightness: float  # Their mean, which even a lossy picture keeps.
+
+
+def fingerprint_of(values: np.ndarray, valid: np.ndarray) -> Fingerprint:
+    """Text formats have one NaN and one zero."""
     if values.dtype.kind in "fc":
         with np.errstate(invalid="ignore"):
             values = np.where(valid & (values == values), values, 0) + 0
     elif not valid.all():
         values = values * valid
-    return zlib.crc32(values.data), zlib.crc32(np.packbits(valid).data)
+    brightness = values.sum(dtype=float) / max(np.count_nonzero(valid), 1) if values.dtype.kind in "iu" else 0.0
+    return Fingerprint(zlib.crc32(values.data), zlib.crc32(np.packbits(valid).data), float(brightness))
 
 
 def _same_places(wanted: CRS, found: CRS, xs: np.ndarray, ys: np.ndarray) -> bool:

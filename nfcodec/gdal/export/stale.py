@@ -5,8 +5,11 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
 from nfcodec.errors import NfzError
 from nfcodec.gdal.environment import open_dataset
+from nfcodec.names import is_nfz_name
 
 # After the raster's whole name. They can belong to nothing else.
 PRIVATE_SUFFIXES = (
@@ -19,14 +22,21 @@ PRIVATE_SUFFIXES = (
     ".ovr.aux.xml",
     ".vat.dbf",
     ".vat.cpg",
+    ".hdr",
 )
 # After its stem, which it may share with other datasets.
 SHARED_SUFFIXES = (".prj", ".wld", ".tab", ".hdr", ".clr", ".stx", ".sta", ".aux", ".rrd", ".rpb", "_rpc.txt", ".imd")
+RAW_DRIVERS = ("ENVI", "EHdr")
+MAX_RAW_HEADER_BYTES = 2**12
 MAX_SIDECAR_BYTES = 2**22  # Larger ones hold overviews, and are not copied for a trial.
 
 
 def _files_read_by(raster: Path) -> set[str]:
-    with suppress(NfzError), open_dataset(raster) as dataset:
+    with suppress(NfzError, IndexError, TypeError), open_dataset(raster) as dataset:
+        # With a header of its name, any file opens as raw cells, so its size has to fit.
+        cell_bytes = dataset.width * dataset.height * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
+        if dataset.driver in RAW_DRIVERS and not 0 <= raster.stat().st_size - cell_bytes < MAX_RAW_HEADER_BYTES:
+            return set()
         return {Path(name).name.casefold() for name in dataset.files}
     return set()
 
@@ -43,7 +53,7 @@ def _would_apply(sidecar: Path, draft: Path) -> bool:
 
 def _check_unshared(sidecar: Path, output: Path, siblings: list[Path]) -> None:
     for other in siblings:
-        if other.name.casefold() == output.name.casefold() or other == sidecar:
+        if other.name.casefold() == output.name.casefold() or other == sidecar or is_nfz_name(other):
             continue
         shapefile = other.suffix.lower() == ".shp" and sidecar.suffix.lower() == ".prj"
         is_sidecar = other.name.casefold().endswith(SHARED_SUFFIXES + PRIVATE_SUFFIXES)

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import rasterio
+from affine import Affine
 from msgspec.structs import replace
 from rasterio.enums import Resampling
 from rasterio.transform import from_gcps
@@ -17,7 +19,7 @@ from nfcodec.format.tiling import Box
 from nfcodec.gdal.export.grids import OutputGrid, check_reprojection, source_crs
 from nfcodec.gdal.export.writing import CellSource
 from nfcodec.gdal.virtual.tiff import VirtualTiff
-from nfcodec.raster.crs import centred_on, full_turn, horizontal_part, transform_points
+from nfcodec.raster.crs import centred_on, full_turn, horizontal_part, seam_shifts, transform_points
 from nfcodec.raster.georeferencing import window_of
 from nfcodec.reader.reader import Reader
 from nfcodec.reader.render import Rendered, box_axes, render, store
@@ -36,20 +38,24 @@ def _is_coarser(reader: Reader, grid: OutputGrid) -> bool:
     return bool(np.count_nonzero(areas > 1.5 * cell) > np.count_nonzero(areas <= 1.5 * cell))
 
 
-def _source_place(reader: Reader, grid: OutputGrid) -> dict[str, Any]:
+def _source_places(reader: Reader, grid: OutputGrid) -> list[dict[str, Any]]:
     """The raster's CRS and transform, in a form in which GDAL finds longitudes on the raster's side of 180 degrees."""
     crs = horizontal_part(source_crs(reader))
-    if not (reader.crs and crs.is_geographic):
-        return {"src_crs": crs}
+    if not reader.crs:
+        return [{"src_crs": crs}]
+    if not crs.is_geographic:
+        # The part that runs on past a cylindrical map's seam is found in a copy one world away.
+        shifts = [0.0, *seam_shifts(crs, reader.bounds.left, reader.bounds.right)]
+        return [{"src_crs": crs, "src_transform": Affine.translation(shift, 0) @ reader.transform} for shift in shifts]
     half_turn = full_turn(crs) / 2
     left, _, right, _ = reader.bounds
     longitudes = [left, right]
     if grid.crs.is_geographic:
         longitudes += [grid.transform.c, (grid.transform @ (grid.width, grid.height))[0]]
     if max(map(abs, longitudes)) <= half_turn:
-        return {"src_crs": crs}
+        return [{"src_crs": crs}]
     centred, to_centred = centred_on(crs, (left + right) / 2)
-    return {"src_crs": centred, "src_transform": to_centred @ reader.transform}
+    return [{"src_crs": centred, "src_transform": to_centred @ reader.transform}]
 
 
 def _method(reader: Reader, grid: OutputGrid, name: str | None) -> Any:
@@ -99,15 +105,15 @@ def warper(reader: Reader, grid: OutputGrid, resampling: str | None, dtype: np.d
             Resampling.nearest if band.discrete and method != Resampling.mode else method for band in raster.bands
         ]
         options = {
-            **_source_place(reader, grid),
             **grid._asdict(),
             "nodata": np.nan,
             "tolerance": 0.01,
             "UNIFIED_SRC_NODATA": "NO",
         }
+        places = _source_places(reader, grid)
         warped = {
-            band_method: stack.enter_context(WarpedVRT(source, resampling=band_method, **options))
-            for band_method in set(methods)
+            kind: [stack.enter_context(WarpedVRT(source, resampling=kind, **place, **options)) for place in places]
+            for kind in set(methods)
         }
 
         def cells(bands: range, box: Box) -> Rendered:
@@ -117,7 +123,10 @@ def warper(reader: Reader, grid: OutputGrid, resampling: str | None, dtype: np.d
             for band_method in {methods[band] for band in bands}:
                 alike = [band for band in bands if methods[band] == band_method]
                 try:
-                    layers = warped[band_method].read([band + 1 for band in alike], window=window_of(box))
+                    copies = (
+                        vrt.read([band + 1 for band in alike], window=window_of(box)) for vrt in warped[band_method]
+                    )
+                    layers = reduce(lambda first, other: np.where(np.isnan(first), other, first), copies)
                 finally:
                     for file in files:
                         if file.error:

@@ -19,7 +19,7 @@ from nfcodec.format.header import LOSS_TAG, Band, Raster
 from nfcodec.format.tiling import Box
 from nfcodec.gdal.environment import ERRORS
 from nfcodec.gdal.export.drivers import Driver
-from nfcodec.gdal.export.readback import fingerprints, lost_metadata
+from nfcodec.gdal.export.readback import Fingerprint, fingerprint_of, lost_metadata
 from nfcodec.gdal.export.zarr import copy_bands_to_zarr
 from nfcodec.gdal.geotiff import BLOCK, Validity, create, interleaved
 from nfcodec.gdal.sidecar import SUFFIX, describe_in_sidecar
@@ -28,7 +28,7 @@ from nfcodec.reader.render import Rendered
 from nfcodec.runtime.progress import Progress, reported
 
 CellSource = Callable[[range, Box], Rendered]  # Gives some bands of a box of the output's grid.
-Fingerprints = list[tuple[int, int]]
+Fingerprints = list[Fingerprint]
 STRIP_BYTES = 2**25
 PROBE_BYTES = 2**16
 
@@ -95,19 +95,21 @@ class RasterWriter:
                     dataset.write_mask(valid[0], window=window)
                 elif self.validity.mask == "per band":
                     sidecar.write(valid * np.uint8(255), indexes, window)
-                written.append(fingerprints(values, valid))
+                written.append(fingerprint_of(values, valid))
         return written
 
-    def _lost_cells(self, dataset: Any, written: Fingerprints, lossy: bool) -> str | None:
+    def _lost_cells(self, dataset: Any, written: Fingerprints, driver: Driver) -> str | None:
         for (bands, box), expected in zip(self._strips("checking"), written, strict=True):
             part = {"indexes": [band + 1 for band in bands], "window": window_of(box)}
             valid = dataset.read_masks(**part) > 0
             if self.validity.per_pixel:
                 valid[:] = valid.any(axis=0)
-            found = fingerprints(dataset.read(**part, out_dtype=self.raster.dtype), valid)
-            if found[1] != expected[1]:
+            found = fingerprint_of(dataset.read(**part, out_dtype=self.raster.dtype), valid)
+            if found.validity != expected.validity:
                 return "the mask of valid cells"
-            if found[0] != expected[0] and not lossy:
+            # A picture format clips the values that it cannot hold.
+            clipped = driver.is_picture and not np.isclose(found.brightness, expected.brightness, rtol=0.05, atol=8)
+            if clipped or (found.values != expected.values and not driver.lossy):
                 return f"these {self.raster.dtype} values"
         return None
 
@@ -124,7 +126,7 @@ class RasterWriter:
         for sidecar in path.parent.glob(f"*{SUFFIX}"):
             ElementTree.parse(sidecar)
         with rasterio.open(path) as dataset:
-            lost = lost_metadata(dataset, self.raster, driver.lossy) or self._lost_cells(dataset, written, driver.lossy)
+            lost = lost_metadata(dataset, self.raster, driver.lossy) or self._lost_cells(dataset, written, driver)
         if lost:
             hint = "use GTiff, or another `dtype`" if "values" in lost or "mask" in lost else "use GTiff"
             if lost.startswith("the vertical datum"):

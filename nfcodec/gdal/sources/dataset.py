@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 from rasterio.enums import MaskFlags
 
-from nfcodec.encoder.source import Source
+from nfcodec.encoder.source import Source, nodata_text
 from nfcodec.errors import NfzError, OptionError, explained
 from nfcodec.format.container import MAGIC
 from nfcodec.format.tiling import Box
@@ -19,16 +19,22 @@ from nfcodec.format.validity import Nodata, is_nodata
 from nfcodec.gdal.environment import ERRORS, open_dataset, streaming
 from nfcodec.gdal.hidden_facts import read_tags
 from nfcodec.gdal.metadata import describe
+from nfcodec.gdal.sources import value_tables
 from nfcodec.gdal.sources.files import Revisions, local_files, member_names
-from nfcodec.gdal.sources.text_grids import ASCII_DRIVERS, TEXT_DRIVERS, XyzTable, ascii_grid_is_rounded, text_of
+from nfcodec.gdal.sources.text_grids import ASCII_DRIVERS, TEXT_DRIVERS, AsciiTable, XyzTable, text_of
 from nfcodec.names import display_name
 from nfcodec.raster.georeferencing import window_of
 
 Choice = TypeVar("Choice")
 # Without these, GDAL fills what a cut file lacks with zeros.
 STRICT_READING = {"GDAL_ONE_BIG_READ": "NO", "GDAL_ERROR_ON_LIBJPEG_WARNING": "YES", "GTIFF_IGNORE_READ_ERRORS": "NO"}
-TEXT_SUFFIXES = (".asc", ".xyz", ".txt", ".csv", ".grd", ".dat", ".gz")
+# Opening these would only cost a large VRT time.
+NOT_TEXT_SUFFIXES = (".tif", ".tiff", ".vrt", ".hgt", ".jp2", ".nc", ".img", ".ovr", ".msk", ".xml")
+# GDAL gives only the first frame of a picture with one of these marks near its start.
+ANIMATION_MARKS = {"PNG": b"acTL", "GIF": b"NETSCAPE2.0", "BIGGIF": b"NETSCAPE2.0", "WEBP": b"ANIM"}
 MAX_LISTED_VARIABLES = 40
+# GDAL would otherwise give a remote file as it was when this process first read it.
+UNCACHED = "/vsicurl/:/vsis3/:/vsigs/:/vsiaz/"
 
 
 def _check_envi(dataset: Any, path: Path, cell_bytes: int) -> None:
@@ -47,13 +53,25 @@ class DatasetSource(Source):
         self._declared = declared
         with self._reading():
             self.raster = describe(dataset, self.name, declared)
-            if dataset.driver == "ENVI" and (path := Path(dataset.name)).is_file():
-                _check_envi(dataset, path, self.raster.raw_bytes)
+            if os.path.isfile(dataset.name):
+                self._look_into_file(Path(dataset.name))
         self._one_type = len(set(dataset.dtypes)) == 1
         self._mask_flags = dataset.mask_flag_enums
 
+    def _look_into_file(self, path: Path) -> None:
+        """For what GDAL passes over."""
+        if self.dataset.driver == "ENVI":
+            _check_envi(self.dataset, path, self.raster.raw_bytes)
+        if mark := ANIMATION_MARKS.get(self.dataset.driver):
+            with path.open("rb") as file:
+                if mark in file.read(1024):
+                    raise NfzError(f"{path} is animated, and only its first frame would be kept")
+        table = Path(f"{path}{value_tables.SUFFIX}")
+        if not self.raster.bands[0].attributes and os.path.isfile(table):
+            self.raster.bands[0].attributes = [value_tables.read_value_table(table)]
+
     def _reading(self) -> Any:
-        return explained(f"cannot read {self._location}", *ERRORS)
+        return explained(f"cannot read {self.name}", *ERRORS, location=self._location)
 
     def read_bands(self, bands: list[int], box: Box) -> np.ndarray:
         with self._reading():
@@ -70,16 +88,23 @@ class DatasetSource(Source):
         return mask
 
 
-class _XyzSource(DatasetSource):
-    """GDAL's grid, with float64 cells that we parsed ourselves."""
+class _ParsedSource(DatasetSource):
+    """GDAL's text grid, with float64 cells that we parsed ourselves."""
 
-    def __init__(self, dataset: Any, location: str, declared: Nodata, cells: np.ndarray) -> None:
+    def __init__(self, dataset: Any, location: str, declared: Nodata, cells: np.ndarray, nodata: Nodata) -> None:
         super().__init__(dataset, location, declared)
-        self.raster = replace(self.raster, dtype="float64")
         self._cells = cells
+        self._nodata = nodata
+        redeclared = declared is not None and nodata is not None and declared != nodata
+        band = replace(self.raster.bands[0], nodata=nodata_text(nodata if declared is None else declared))
+        self.raster = replace(self.raster, dtype="float64", bands=[replace(band, mask=1 if redeclared else None)])
 
     def read_bands(self, bands: list[int], box: Box) -> np.ndarray:
         return np.array(self._cells[None, box.top : box.bottom, box.left : box.right])
+
+    def read_mask(self, band: int, box: Box) -> np.ndarray:
+        cells = self.read_bands([band], box)[0]
+        return ~(is_nodata(cells, self._nodata) | is_nodata(cells, self._declared)) * np.uint8(255)
 
 
 def _subdatasets(dataset: Any) -> dict[str, str]:
@@ -132,37 +157,50 @@ def _chosen_dataset(dataset: Any, name: str, variable: str | None, stack: ExitSt
 def _text_source(dataset: Any, location: str, variable: str | None, nodata: Nodata, stack: ExitStack) -> DatasetSource:
     with text_of(dataset, display_name(location)) as grid:
         if dataset.driver in ASCII_DRIVERS:
-            if ascii_grid_is_rounded(grid, dataset):
-                dataset = stack.enter_context(open_dataset(dataset.files[0], DATATYPE="Float64"))
-            return DatasetSource(dataset, location, nodata)
+            values = AsciiTable(grid, dataset)
+            if values.is_misread:
+                source: DatasetSource = _ParsedSource(dataset, location, nodata, values.cells(), values.nodata)
+            elif values.is_rounded:
+                wider = stack.enter_context(open_dataset(dataset.files[0], DATATYPE="Float64"))
+                source = DatasetSource(wider, location, nodata)
+            else:
+                source = DatasetSource(dataset, location, nodata)
+            source.raster.bands[0].scale *= values.scale
+            return source
         table = XyzTable(grid, dataset)
         column = table.z
         if variable is not None or len(table.value_columns) > 1:
             column = _choose(table.value_columns, variable, grid.name, "value column")
         if table.is_rounded() or column != table.z:
-            return _XyzSource(dataset, location, nodata, table.cells(column))
+            return _ParsedSource(dataset, location, nodata, table.cells(column), dataset.nodata)
     return DatasetSource(dataset, location, nodata)
 
 
 def _rounded_members(names: list[str]) -> Iterator[str]:
     """A VRT gives the text grids in it as GDAL reads them. Refuses those that it misreads."""
     for name in names:
-        if not name.lower().endswith(TEXT_SUFFIXES):
+        if name.lower().endswith(NOT_TEXT_SUFFIXES):
             continue
-        with open_dataset(name) as member:
+        try:
+            member = open_dataset(name)
+        except NfzError:  # It is a sidecar, or raw cells.
+            continue
+        with member, ExitStack() as stack:
             if member.driver not in TEXT_DRIVERS:
                 continue
-            with text_of(member, display_name(name)) as grid:
-                is_ascii = member.driver in ASCII_DRIVERS
-                if ascii_grid_is_rounded(grid, member) if is_ascii else XyzTable(grid, member).is_rounded():
-                    yield grid.name
+            grid = stack.enter_context(text_of(member, display_name(name)))
+            values = AsciiTable(grid, member) if member.driver in ASCII_DRIVERS else None
+            if values and values.is_misread:
+                raise NfzError(f"{grid.name} has words for nodata that GDAL misreads in a VRT; compress it by itself")
+            if values.is_rounded if values else XyzTable(grid, member).is_rounded():
+                yield grid.name
 
 
 @contextmanager
 def open_dataset_source(source: Any, variable: str | None = None, nodata: Nodata = None) -> Iterator[DatasetSource]:
     """`source` is a path, or an open rasterio dataset, which stays open."""
     with ExitStack() as stack:
-        stack.enter_context(streaming(**STRICT_READING))
+        stack.enter_context(streaming(**STRICT_READING, CPL_VSIL_CURL_NON_CACHED=UNCACHED))
         if isinstance(source, str | os.PathLike):
             location = os.fspath(source)
             dataset = stack.enter_context(_open_path(location))
@@ -175,7 +213,7 @@ def open_dataset_source(source: Any, variable: str | None = None, nodata: Nodata
         else:
             location = source.name
             dataset = source
-        with explained(f"cannot read {location}", *ERRORS):
+        with explained(f"cannot read {display_name(location)}", *ERRORS, location=location):
             dataset = _chosen_dataset(dataset, display_name(location), variable, stack)
             names = member_names(dataset) + [location] * os.path.isdir(location)
             revisions = Revisions(names)
@@ -183,7 +221,8 @@ def open_dataset_source(source: Any, variable: str | None = None, nodata: Nodata
                 found = _text_source(dataset, location, variable, nodata, stack)
             else:
                 found = DatasetSource(dataset, location, nodata)
-                found.rounded_members = list(_rounded_members(names[1:] if dataset.driver == "VRT" else []))
+                found.rounded_members = list(_rounded_members(names if dataset.driver == "VRT" else []))
         found.files = local_files(names)
+        found.stored_bytes = revisions.total_bytes
         found.check_unchanged = revisions.check
         yield found

@@ -58,6 +58,12 @@ class Revisions:
         url = re.fullmatch(r"/vsicurl/(https?://.*)", names[0]) if names else None
         self._remote = {url[1]: _remote_revision(url[1])} if url else {}
 
+    @property
+    def total_bytes(self) -> int:
+        """0 if it is not known."""
+        revisions: list[Any] = [*self._local.values(), *self._remote.values()]
+        return sum(int(revision[0] or 0) for revision in revisions if revision and revision[0] != "*")
+
     def check(self) -> None:
         changed = [str(path) for path, revision in self._local.items() if _local_revision(path) != revision]
         for url, revision in self._remote.items():

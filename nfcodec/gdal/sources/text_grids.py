@@ -1,6 +1,7 @@
 """Checks text grids. GDAL reads any word as some number, pads a short file, and rounds to float32 or int32."""
 
 import io
+import itertools
 import posixpath
 import re
 import shutil
@@ -23,7 +24,7 @@ from nfcodec.raster.georeferencing import window_of
 ASCII_DRIVERS = ("AAIGrid", "GRASSASCIIGrid")
 TEXT_DRIVERS = (*ASCII_DRIVERS, "XYZ")
 BLOCK_BYTES = 2**22
-HEADER_LINE = re.compile(rb"\s*(?!nan|null|inf)[a-z_#\"/]|\s*$|\xef\xbb\xbf\D", re.IGNORECASE)
+HEADER_LINE = re.compile(rb"\s*(?!nan|null(?!\s*:)|inf)[a-z_#\"/]|\s*$|\xef\xbb\xbf\D", re.IGNORECASE)
 NULL_WORDS = (b"null", b"*")
 # The names by which GDAL finds an XYZ file's columns. Without all three, it takes the first three columns.
 XYZ_COLUMNS = ("x|lon.*|east.*", "y|lat.*|north.*", "z|alt.*|height")
@@ -46,6 +47,13 @@ class TextGrid(NamedTuple):
                 start = b""
                 yield block.rstrip(b"\x1a")
 
+    def header(self) -> dict[str, str]:
+        """An ASCII grid's, with lower-case keys."""
+        with self.path.open("rb") as file:
+            lines = itertools.takewhile(HEADER_LINE.match, file.read(2**12).lower().splitlines())
+        pairs = (re.match(r"\W*(\w+)[\s:]+(\S+)", decode_text(line)) for line in lines)
+        return {pair[1]: pair[2] for pair in pairs if pair}
+
     def numbers(self, words: np.ndarray) -> np.ndarray:
         try:
             return words.astype(np.float64)
@@ -67,7 +75,11 @@ def text_of(dataset: Any, name: str) -> Iterator[TextGrid]:
         return
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, Path(location).name)
-        if location.startswith("/vsitar/") and (archives := local_files([location])):
+        if (
+            location.startswith("/vsitar/")
+            and (archives := local_files([location]))
+            and tarfile.is_tarfile(archives[0])
+        ):
             # GDAL takes the end of a file in a tar for an error when it copies one.
             member = posixpath.normpath(location.rpartition(archives[0].name)[2].lstrip("}/"))
             with explained(f"cannot read {name}", tarfile.TarError), tarfile.open(archives[0]) as archive:
@@ -92,21 +104,52 @@ def _rounded(words: np.ndarray, numbers: np.ndarray, dtype: str) -> bool:
     return bool((errors[changed] > np.maximum(0.5000001 * last_digit, np.abs(numbers[changed]) * 1e-15)).any())
 
 
-def ascii_grid_is_rounded(grid: TextGrid, dataset: Any) -> bool:
-    """For an ESRI or GRASS ASCII grid. Refuses one whose values are not exactly its cells."""
-    nodata = np.nan if dataset.nodata is None else dataset.nodata
-    count = 0
-    rounded = False
-    for block in grid.blocks():
-        words = np.array(block.replace(b",", b".").split(), "S")
-        count += len(words)
-        words = words[~np.isin(words, NULL_WORDS)]
-        numbers = grid.numbers(words)
-        data = ~np.isclose(numbers, nodata, rtol=1e-6, atol=0) | (np.abs(numbers) < 1e30)
-        rounded = rounded or _rounded(words[data], numbers[data], dataset.dtypes[0])
-    if count != (cells := dataset.width * dataset.height):
-        raise NfzError(f"{grid.name} has {count} values, but its header says {cells}; is it cut short?")
-    return rounded
+def _scratch_cells(shape: tuple[int, int]) -> np.ndarray:
+    with tempfile.TemporaryFile() as file:
+        return np.memmap(file, np.float64, "w+", shape=shape)
+
+
+class AsciiTable:
+    """The values of an ESRI or GRASS ASCII grid. Refuses one whose values are not exactly its cells."""
+
+    def __init__(self, grid: TextGrid, dataset: Any) -> None:
+        self._grid = grid
+        self._shape = dataset.shape
+        header = grid.header()
+        self.scale = float(header.get("multiplier", "1").replace(",", "."))
+        null = header.get("null") or header.get("nodata_value") or "0"
+        named_null = not re.match(r"[-+.\d]|nan|inf", null)
+        self._null_words = [*NULL_WORDS, *[null.encode()] * named_null]
+        self.nodata = np.nan if named_null or dataset.nodata is None else dataset.nodata
+        self.is_rounded = False
+        # GDAL takes these words for 0, or for a number that it does not mask.
+        self.is_misread = named_null
+        count = 0
+        for words, numbers in self._values():
+            count += len(words)
+            missing = np.isin(words, self._null_words)
+            self.is_misread |= bool(missing.any()) or ("int" in dataset.dtypes[0] and not np.isfinite(numbers).all())
+            data = ~missing & (~np.isclose(numbers, self.nodata, rtol=1e-6, atol=0) | (np.abs(numbers) < 1e30))
+            self.is_rounded = self.is_rounded or _rounded(words[data], numbers[data], dataset.dtypes[0])
+        if count != (cells := dataset.width * dataset.height):
+            raise NfzError(f"{grid.name} has {count} values, but its header says {cells}; is it cut short?")
+
+    def _values(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for block in self._grid.blocks():
+            words = np.array(block.replace(b",", b".").replace(b"NULL", b"null").split(), "S")
+            present = ~np.isin(words, self._null_words)
+            numbers = np.full(len(words), self.nodata)
+            numbers[present] = self._grid.numbers(words[present])
+            yield words, numbers
+
+    def cells(self) -> np.ndarray:
+        """As float64, in a temporary file."""
+        cells = _scratch_cells(self._shape)
+        start = 0
+        for _, numbers in self._values():
+            cells.reshape(-1)[start : start + len(numbers)] = numbers
+            start += len(numbers)
+        return cells
 
 
 class XyzTable:
@@ -147,29 +190,28 @@ class XyzTable:
             yield words.reshape(-1, count)
 
     def is_rounded(self) -> bool:
-        """Refuses a table with anything but numbers."""
+        """Refuses a table whose coordinates or heights are not all numbers."""
         dtype = self._dataset.dtypes[0]
         rounded = False
         for words in self._rows():
-            numbers = self._grid.numbers(words)
-            rounded = rounded or _rounded(words[:, self.z], numbers[:, self.z], dtype)
+            heights = self._grid.numbers(words[:, [self._x, self._y, self.z]])[:, 2]
+            rounded = rounded or _rounded(words[:, self.z], heights, dtype)
         return rounded
 
     def cells(self, column: int) -> np.ndarray:
         """One column as a float64 grid, in a temporary file."""
         dataset = self._dataset
-        with tempfile.TemporaryFile() as file:
-            cells = np.memmap(file, np.float64, "w+", shape=dataset.shape)
+        cells = _scratch_cells(dataset.shape)
         whole = Box(0, 0, *dataset.shape)
         for box in whole.blocks(max(BLOCK_BYTES // dataset.width, 1), dataset.width):
             cells[box.within(whole)] = dataset.read(1, window=window_of(box))
         for words in self._rows():
-            numbers = self._grid.numbers(words)
-            positions = np.floor(~dataset.transform @ (numbers[:, self._x], numbers[:, self._y])).astype(np.intp)
+            xs, ys, heights, values = self._grid.numbers(words[:, [self._x, self._y, self.z, column]]).T
+            positions = np.floor(~dataset.transform @ (xs, ys)).astype(np.intp)
             index = positions[1].clip(0, dataset.height - 1), positions[0].clip(0, dataset.width - 1)
-            if not np.allclose(cells[index], numbers[:, self.z], rtol=1e-6, atol=1e-37, equal_nan=True):
+            if not np.allclose(cells[index], heights, rtol=1e-6, atol=1e-37, equal_nan=True):
                 raise NfzError(f"{self._grid.name} has points that repeat, or that do not lie on one grid")
-            if column != self.z and dataset.nodata in numbers[:, column]:
+            if column != self.z and dataset.nodata in values:
                 raise NfzError(f"{self._grid.name} has gaps, and its values include their nodata, {dataset.nodata:g}")
-            cells[index] = numbers[:, column]
+            cells[index] = values
         return cells

@@ -31,7 +31,18 @@ CELLS_SUFFIX = ".cells.tif"  # Of the TIFF behind a VRT.
 PROBED_URL = re.compile(r"\?.*\.(ovr|msk|aux|xml|tab|wld|\w\ww|imd|rpb|rpc|pvl|txt|pass|dim|rrd)$", re.IGNORECASE)
 
 # GDAL asks for the sidecar while the file is open. Opening that again would cost a remote file a request.
-_open_readers: weakref.WeakValueDictionary[str, Reader] = weakref.WeakValueDictionary()
+_open_readers: weakref.WeakKeyDictionary[Reader, str] = weakref.WeakKeyDictionary()
+
+
+def _folder(url: str) -> str:
+    return url.partition("?")[0].rpartition("/")[0]
+
+
+def _is_probe(url: str) -> bool:
+    names = list(_open_readers.values())
+    if url in names or not PROBED_URL.search(url):
+        return False
+    return _folder(url) in map(_folder, names)
 
 
 def _layout(reader: Reader) -> tuple[Raster, Validity]:
@@ -66,13 +77,14 @@ def _gdal_reads_sidecars() -> bool:
 def _open(path: str, mode: str) -> io.IOBase:
     name = path.removesuffix(SUFFIX).removesuffix(CELLS_SUFFIX)
     # GDAL also asks for other sidecars, and rasterio for a test file.
-    exists = not PROBED_URL.search(name) if is_url(name) else Path(name).is_file()
+    exists = not _is_probe(name) if is_url(name) else Path(name).is_file()
     if not (is_nfz_name(name) and exists):
         raise FileNotFoundError("no such .nfz")
     if "r" not in mode or "+" in mode:
         raise NfzError("a .nfz can only be opened for reading")
-    reader = (path != name and _open_readers.get(name)) or Reader(name, cache_bytes=CACHE_BYTES)
-    _open_readers[name] = reader
+    already_open = [reader for reader, other in list(_open_readers.items()) if other == name != path]
+    reader = already_open[-1] if already_open else Reader(name, cache_bytes=CACHE_BYTES)
+    _open_readers[reader] = name
     raster, validity = _layout(reader)
     if path.endswith(SUFFIX):
         if may_need_sidecar(raster) and (sidecar := skeleton(raster, None, False).get(SUFFIX)):
