@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint wheel lowest
+.PHONY: demo test test-gis lint wheel lite lowest
 
 demo: $(INSTALLED)
 	@mkdir -p demo
@@ -17,6 +17,10 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -n 2
 
+# It needs GDAL's programs, QGIS with its Python support, and xvfb-run.
+test-gis: $(INSTALLED)
+	$(BIN)/python -m pytest -n 2 tests/gis
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -25,6 +29,9 @@ lint: $(INSTALLED)
 
 wheel: $(INSTALLED)
 	$(BIN)/python tests/check_wheel.py
+
+lite:
+	$(PYTHON) tests/check_lite.py
 
 lowest:
 	$(PYTHON) tests/check_lowest.py

@@ -32,6 +32,7 @@ def _creation_options(pairs: tuple[str, ...]) -> dict[str, str]:
 @click.option("--dtype", metavar="T", help="[default: the source's on its own grid, floats on others]")
 @click.option("--driver", metavar="D", help="A GDAL format, such as COG.  [default: by OUT's suffix]")
 @click.option("--co", multiple=True, metavar="K=V", help="A GDAL creation option. May be repeated.")
+@click.option("--use-overviews", is_flag=True, help="Take a coarser grid from the overviews: quicker, and less exact.")
 @terminal.threads
 @terminal.overwrite
 @terminal.as_json

@@ -1,5 +1,6 @@
 """The `nfz` command's entry point. Every failure that a user can cause is one line."""
 
+import gc
 import io
 import os
 import signal
@@ -10,7 +11,7 @@ import click
 
 import nfcodec
 
-from . import analysis, decoding, encoding
+from . import analysis, decoding, encoding, gdal
 from .terminal import complain, keywords
 
 
@@ -27,7 +28,7 @@ def nfz() -> None:
     """Compress elevation models and other rasters with a small neural network."""
 
 
-for command in (*encoding.COMMANDS, *decoding.COMMANDS, *analysis.COMMANDS):
+for command in (*encoding.COMMANDS, *decoding.COMMANDS, *analysis.COMMANDS, *gdal.COMMANDS):
     nfz.add_command(command)
     keywords.update(str(option.name) for option in command.params if isinstance(option, click.Option))
 
@@ -57,6 +58,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Our matrices are too small for BLAS threads, whose start-up slows every command.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing and compiling make many objects that last, and the collector would go through them again and again.
+    gc.set_threshold(100_000)
     # On Windows, output to a file or a pipe has a code page that lacks most characters.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

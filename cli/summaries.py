@@ -46,6 +46,14 @@ def earlier_loss(report: "Report") -> str | None:
     return f"the source was decoded from a lossy file, and was already off by up to {report.earlier_loss:g}"
 
 
+def _overviews(report: "Report") -> str | None:
+    if not report.overviews:
+        return None
+    factors = ", ".join(f"{factor}x" for factor in report.overviews)
+    error = figure(report.overviews_max_error or 0)
+    return f"{factors}: {report.overviews_bytes / report.bytes:.1%} of the file, maximum error {error}"
+
+
 def _model(report: "Report") -> str:
     if not report.layers:
         return f"{report.preset}; no tile needed a network"
@@ -85,6 +93,7 @@ def describe(report: "Report") -> list[str]:
             "holds",
             f"{report.weights_share:.1%} weights, {report.corrections_share:.1%} {tiles}, {header_share:.1%} header",
         ),
+        ("overviews", _overviews(report)),
         ("error", _error(report)),
         ("", _scaled_error(report)),
         ("", earlier_loss(report)),

@@ -13,6 +13,8 @@ from .analysis.verification import verify as verify
 from .api.compression import compress as compress
 from .api.compression import encode as encode
 from .api.decompression import decompress as decompress
+from .api.preparation import prepare as prepare
+from .api.qgis import write_qgis_plugin as write_qgis_plugin
 from .api.sources import RasterSource as RasterSource
 from .batch import Outcome as Outcome
 from .batch import compress_many as compress_many
@@ -21,6 +23,8 @@ from .errors import FormatError as FormatError
 from .errors import NfzError as NfzError
 from .errors import OptionError as OptionError
 from .errors import TargetError as TargetError
+from .gdal.server.server import Server as Server
+from .gdal.server.server import serve as serve
 from .gdal.virtual.opener import opener as opener
 from .io.byte_sources import Location as Location
 from .names import redact as redact

@@ -17,7 +17,7 @@ from nfcodec.api.compression import compress
 from nfcodec.encoder.options import Options, byte_budget, check_options, describes_options, is_lossy
 from nfcodec.encoder.source import nodata_text
 from nfcodec.errors import NfzError, OptionError, explained, import_extra
-from nfcodec.format.header import Header, round_to_digits
+from nfcodec.format.header import round_to_digits
 from nfcodec.io.outputs import default_output, discard_drafts, make_folder
 from nfcodec.names import display_name, is_nfz_name
 from nfcodec.reader.file import NfzFile
@@ -50,9 +50,12 @@ class _Stopped(Exception):
     pass
 
 
-def _shortfall(header: Header, size: int, options: Options) -> str | None:
+def _shortfall(file: NfzFile, options: Options) -> str | None:
     """How an existing file differs from the one that these settings ask for. One with less error will do."""
+    header = file.header
     notes = header.notes
+    size = file.size
+    has_overviews = bool(file.overview_factors)
     if options["variable"] != notes.variable:
         return f"it holds the variable {notes.variable}" if notes.variable else "it was made without `variable`"
     if options["preset"] != notes.preset:
@@ -61,6 +64,8 @@ def _shortfall(header: Header, size: int, options: Options) -> str | None:
         notes.declared_nodata and nodata_text(options["nodata"]) != header.raster.bands[0].nodata
     ):
         return "it was made with another `nodata`"
+    if options["overviews"] != "auto" and has_overviews != (options["overviews"] == "yes"):
+        return "it has overviews" if has_overviews else "it has no overviews"
     if (budget := byte_budget(options, header.raster.raw_bytes)) is not None and size > budget:
         return f"it takes {size:,} bytes"
     if notes.lossless:
@@ -79,7 +84,7 @@ def _shortfall(header: Header, size: int, options: Options) -> str | None:
 def _existing_report(source: str, output: Path, options: Options) -> Report:
     """The report of an output that is already there, if it is what was asked for."""
     with NfzFile(output) as file:
-        if shortfall := _shortfall(file.header, file.size, options):
+        if shortfall := _shortfall(file, options):
             raise NfzError(f"{output} exists, but {shortfall}; remove it, or use `overwrite`")
         report = report_of(file)
     # Only the cells can tell one source from another of the same name.

@@ -20,13 +20,13 @@ with tempfile.TemporaryDirectory() as name:
     run(sys.executable, "-m", "build", "--quiet", "--outdir", folder, ROOT)
     (wheel,) = folder.glob("*.whl")
     files = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
-    sources = [
-        path
-        for top in ("nfcodec", "cli")
+    packages = {"nfcodec": "nfcodec", "cli": "nfcodec/cli", "packaging/qgis": "nfcodec/qgis_plugin"}
+    assert files == {
+        f"{package}/{path.relative_to(ROOT / top).as_posix()}"
+        for top, package in packages.items()
         for path in (ROOT / top).rglob("*")
         if path.is_file() and "__pycache__" not in path.parts
-    ]
-    assert files == {f"nfcodec/{path.relative_to(ROOT).as_posix().removeprefix('nfcodec/')}" for path in sources}
+    }
     assert {"nfcodec/py.typed", "nfcodec/encoder/multiscale/starting_weights.npz"} <= files
     run(sys.executable, "-m", "venv", "clean")
     run("clean/bin/pip", "install", "--quiet", "--no-compile", "--constraint", ROOT / "constraints.txt", wheel)

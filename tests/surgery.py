@@ -22,7 +22,9 @@ class Parts:
         while cursor.remaining:
             sections.append((cursor.byte(), cursor.block()))
         header = json.loads(zstd_decompress(sections[0][1], 2**24, dictionary()))
-        return cls(header, sections[1:-1], [file.records(number) for number in range(file.layout.chunks)])
+        return cls(
+            header, sections[1:-1], [file.records(file.images[0], number) for number in range(file.layout.chunks)]
+        )
 
     def __bytes__(self):
         chunks = [seal_chunk(number, bytes(chunk)) for number, chunk in enumerate(self.chunks)]
@@ -32,8 +34,8 @@ class Parts:
 
 
 def with_damaged_tile(data, tile):
-    """One bit flipped in the tile's chunk, and the checksum left as it was."""
-    sizes = [len(chunk) + 4 for chunk in Parts.of(data).chunks]
+    """One bit flipped in a chunk, where those of the overviews count on, and the checksum left as it was."""
+    sizes = [int(size) for image in NfzFile(data).images for size in image.front.chunk_lengths]
     damaged = bytearray(data)
     damaged[len(data) - sum(sizes[tile:]) + sizes[tile] // 2] ^= 1
     return bytes(damaged)

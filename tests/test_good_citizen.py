@@ -57,15 +57,14 @@ def test_global_state_is_left_alone_and_nothing_is_printed(tmp_path, capfd):
     assert capfd.readouterr() == ("", "")
 
 
-def test_kernels_run_with_no_writable_cache(python):
+def test_kernels_run_with_no_writable_cache(python, tmp_path):
     script = """
-import numba.core.caching, numpy as np
-def refuse(self): raise OSError("read-only")
-numba.core.caching._CacheLocator.ensure_cache_path = refuse
-from nfcodec.format.entropy.integers import pack_integers, unpack_integers, _code
-print(unpack_integers(pack_integers(np.array([-5]), np.zeros(1, int)), np.zeros(1, int))[0], _code.stats.cache_path)
+import numpy as np
+from nfcodec.format.entropy.integers import pack_integers, unpack_integers
+print(unpack_integers(pack_integers(np.array([-5]), np.zeros(1, int)), np.zeros(1, int))[0])
 """
-    assert python(script).split() == ["-5", "None"]
+    (tmp_path / "no_folder").touch()
+    assert python(script, NUMBA_CACHE_DIR=str(tmp_path / "no_folder")).split() == ["-5"]
 
 
 @pytest.mark.parametrize(

@@ -79,20 +79,20 @@ from nfcodec.cli.main import run
 from nfcodec.gdal.virtual.tiff import VirtualTiff
 
 path, use, delay = sys.argv[1:]
-make_block, once = VirtualTiff._make_block, threading.Lock()
+make, once = VirtualTiff.make, threading.Lock()
 
-def interrupting(self, number):
+def interrupting(self, blocks, threads):
     if once.acquire(blocking=False):
         threading.Timer(float(delay), os.kill, (os.getpid(), signal.SIGINT)).start()
     time.sleep(0.002)
-    return make_block(self, number)
+    return make(self, blocks, threads)
 
 if use == "warp":
-    VirtualTiff._make_block = interrupting
+    VirtualTiff.make = interrupting
     sys.exit(run(["decompress", path, "-o", "out.tif", "--crs", "EPSG:3857", "--grid", "4000"]))
 with rasterio.Env(GDAL_CACHEMAX=1), rasterio.open(path, opener=nfcodec.opener) as dataset:
     try:
-        VirtualTiff._make_block = interrupting
+        VirtualTiff.make = interrupting
         while True:
             dataset.read()
     except KeyboardInterrupt:
@@ -165,17 +165,17 @@ def flip_a_bit(path):
 
 
 @pytest.mark.parametrize(
-    ("pattern", "damage", "hits"),
+    ("damage", "hits"),
     [
-        ("*.nbi", lambda path: path.write_bytes(b""), 1),
-        ("*.nbc", lambda path: path.write_bytes(path.read_bytes()[:99]), 1),
-        ("*.nbc", flip_a_bit, 1),
-        ("*.nbc", lambda path: (path.unlink(), path.mkdir()), 0),
+        (lambda path: path.write_bytes(b""), 1),
+        (lambda path: path.write_bytes(path.read_bytes()[:99]), 1),
+        (flip_a_bit, 1),
+        (lambda path: (path.unlink(), path.mkdir()), 0),
     ],
 )
-def test_a_damaged_kernel_cache_is_rebuilt(python, tmp_path, pattern, damage, hits):
+def test_a_damaged_kernel_cache_is_rebuilt(python, tmp_path, damage, hits):
     assert python(USE_A_KERNEL, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["-5", "0"]
-    (path,) = tmp_path.rglob(pattern)
+    (path,) = tmp_path.rglob("*.kernel")
     damage(path)
     assert [python(USE_A_KERNEL, NUMBA_CACHE_DIR=str(tmp_path)).split()[1] for _ in range(2)] == ["0", str(hits)]
 

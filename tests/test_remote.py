@@ -17,6 +17,7 @@ from surgery import Parts
 from terrain import ROTATED_POLE, read, terrain, write
 
 import nfcodec
+from nfcodec.reader.file import FIRST_READ
 
 
 @pytest.fixture
@@ -30,7 +31,7 @@ def server(tiled, monkeypatch):
 def test_one_point_takes_two_requests_and_one_tile(server, tiled):
     with nfcodec.open(server.url) as reader:
         assert reader.interpolate(*reader.xy(600, 600))[0, 0] == read(tiled[1])[600, 600]
-    assert server.sent == [4096, len(Parts.of(server.files["dem.nfz"]).chunks[4]) + 4]
+    assert server.sent == [FIRST_READ, len(Parts.of(server.files["dem.nfz"]).chunks[4]) + 4]
 
 
 def test_every_interface_reads_a_url(server, tiled, nfz):

@@ -78,7 +78,7 @@ def test_a_kill_leaves_the_earlier_output(dem, kill):
     earlier = Path(nfcodec.compress(dem, effort=0, max_error=5).path).read_bytes()
     script = f"""
 import os, nfcodec.encoder.assembly as draft, nfcodec.cli.main as cli
-draft.FileTiles = lambda *arguments: os.kill(os.getpid(), {int(kill)})
+draft.all_chunks = lambda *arguments: os.kill(os.getpid(), {int(kill)})
 cli.main()"""
     done = subprocess.run(
         [sys.executable, "-c", script, "compress", dem, "--effort=0", "--overwrite"], capture_output=True

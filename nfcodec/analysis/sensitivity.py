@@ -15,6 +15,7 @@ from nfcodec.encoder.error_stats import root_mean_square
 from nfcodec.encoder.field.fitting import FieldFitter
 from nfcodec.encoder.job import EncodingJob
 from nfcodec.encoder.options import Options, check_options
+from nfcodec.encoder.pipeline import check_can_train
 from nfcodec.encoder.weight_rounding import WEIGHT_FORMATS, round_network
 from nfcodec.format.limits import Activation
 from nfcodec.format.network.weights import pack_network
@@ -93,6 +94,7 @@ def sensitivity(
     options = check_options(
         {"preset": "siren", "layers": layers, "width": HIDDEN_UNITS if width is None else width, **training}
     )
+    check_can_train(options)
     with (
         open_source(raster, variable, options["nodata"]) as source,
         figure_file(plot, source.files, overwrite) as figure,

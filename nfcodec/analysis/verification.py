@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from nfcodec.analysis.pairing import Pair, map_pairs, open_matching
@@ -14,26 +16,25 @@ from nfcodec.io.byte_sources import Location
 from nfcodec.raster.crs import parse_crs
 from nfcodec.reader.cache import DEFAULT_CACHE_BYTES, PlaneCache
 from nfcodec.reader.file import NfzFile
-from nfcodec.reader.file_tiles import FileTiles
+from nfcodec.reader.file_tiles import FileTiles, all_chunks
 from nfcodec.runtime.progress import Progress, no_progress, reported
 from nfcodec.runtime.threads import ordered_map, thread_count
 
 MAX_NAMED = 5
 
 
-def _check_chunks(tiles: FileTiles, threads: int, progress: Progress) -> None:
-    file = tiles.file
+def _check_chunks(file: NfzFile, threads: int, progress: Progress) -> None:
+    chunks = all_chunks(file)
 
-    def fault(chunk: int) -> str | None:
+    def fault(decode: Callable[[], object]) -> str | None:
         try:
-            tiles.decode(chunk)
+            decode()
         except FormatError as error:
             return str(error).removeprefix(f"{file.name}: ")
         return None
 
-    count = file.layout.chunks
-    with file.expecting(range(count)):
-        faults = list(filter(None, reported(ordered_map(fault, range(count), threads), "checking", count, progress)))
+    with file.expecting(range(len(chunks))):
+        faults = list(filter(None, reported(ordered_map(fault, chunks, threads), "checking", len(chunks), progress)))
     if (size := file.byte_source.size()) is not None and size > file.size:
         faults.append(f"{size - file.size} bytes follow its end")
     if faults:
@@ -102,7 +103,7 @@ def verify(
     threads = thread_count(threads)
     with NfzFile(src) as file:
         tiles = FileTiles(file, PlaneCache(DEFAULT_CACHE_BYTES))
-        _check_chunks(tiles, threads, progress)
+        _check_chunks(file, threads, progress)
         if source is None:
             return Verification(file.name, file.layout.tiles)
         with open_matching(source, file, variable) as original:

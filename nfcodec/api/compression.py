@@ -3,20 +3,41 @@
 from __future__ import annotations
 
 import os
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Unpack
 
 from numpy.typing import ArrayLike
 
-from nfcodec.api.sources import RasterSource, open_source
+from nfcodec.api.sources import RasterSource, ReaderSource, open_source
 from nfcodec.encoder.job import EncodingJob
-from nfcodec.encoder.options import Options, check_options, describes_options, is_lossy
+from nfcodec.encoder.options import Options, changed_options, check_options, describes_options, is_lossy
 from nfcodec.encoder.pipeline import encode_to_bytes, write_file
+from nfcodec.encoder.repacking import repack
 from nfcodec.encoder.source import ArraySource
 from nfcodec.errors import NfzError, OptionError
 from nfcodec.io.outputs import choose_output, staged
+from nfcodec.names import is_nfz_name
+from nfcodec.reader.file_tiles import FileTiles
+from nfcodec.reader.reader import Reader
 from nfcodec.reader.report import Report, info
 from nfcodec.runtime.progress import Progress, no_progress
+
+
+def _is_nfz(src: RasterSource) -> bool:
+    return isinstance(src, Reader) or is_nfz_name(src)
+
+
+def _with_other_overviews(
+    src: RasterSource, dst: str | os.PathLike[str] | None, overwrite: bool, progress: Progress, options: Options
+) -> Report:
+    with nullcontext(src) if isinstance(src, Reader) else Reader(src, threads=1) as reader:
+        source = ReaderSource(reader)
+        output = choose_output(dst, source.name, ".nfz")
+        with staged(output, source.files, overwrite) as draft, draft.open("w+b") as file:
+            job = EncodingJob(source, options, progress, str(draft.parent))
+            repack(job, FileTiles(reader.file, reader.cache)).write(file, job.threads, progress)
+            return replace(info(file), path=str(output))
 
 
 @describes_options
@@ -33,7 +54,8 @@ def compress(
     The file gets its name only after it has been decoded and checked. Errors are in the raster's stored values.
 
     Args:
-        src: A path or URL that GDAL reads, an open rasterio dataset, or an open .nfz.
+        src: A path or URL that GDAL reads, an open rasterio dataset, or an open .nfz. Given a .nfz and only
+            `overviews`, it adds or removes those and leaves the tiles as they are.
         dst: The file to write, or its folder. By default it is `src` with the suffix .nfz.
         overwrite: Whether to replace an existing output. An input is never replaced.
         progress: Called with a stage's name, the work done and the work in all.
@@ -42,6 +64,12 @@ def compress(
         **options
     """
     options = check_options(options)
+    if (
+        options["overviews"] != "auto"
+        and _is_nfz(src)
+        and not changed_options(options) - {"overviews", "threads", "effort"}
+    ):
+        return _with_other_overviews(src, dst, overwrite, progress, options)
     with open_source(src, options["variable"], options["nodata"]) as source:
         if source.rounded_members and not is_lossy(options):
             problem = f"{source.rounded_members[0]} has more digits than GDAL reads through a VRT"

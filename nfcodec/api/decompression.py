@@ -32,10 +32,10 @@ from nfcodec.io.outputs import choose_output, staged
 from nfcodec.names import is_nfz_name
 from nfcodec.raster.crs import CrsLike, crs_text, height_reference
 from nfcodec.raster.georeferencing import parse_rpcs
+from nfcodec.reader.axes import Axis
 from nfcodec.reader.reader import Reader
 from nfcodec.reader.render import Rendered, ResamplingLike, natural_dtype, parse_dtype, parse_resampling, render
 from nfcodec.reader.report import OutputReport, Report, report_of
-from nfcodec.reader.sampler import Axis
 from nfcodec.runtime.progress import Progress, no_progress
 
 
@@ -119,6 +119,7 @@ def _turned_axes(reader: Reader, columns: Axis) -> list[Axis]:
 def _sampler(reader: Reader, axes: tuple[Axis, Axis], resampling: str | None, dtype: np.dtype) -> Iterator[CellSource]:
     """The counterpart of `warper`, for a grid along the raster's own axes."""
     options: dict[str, Any] = {"threads": reader.threads, "resampling": parse_resampling(resampling), "dtype": dtype}
+    options["use_overviews"] = bool(reader.overviews(1))
     main_columns, *other_columns = _turned_axes(reader, axes[1])
 
     def cells(bands: range, box: Box) -> Rendered:
@@ -153,6 +154,7 @@ def decompress(
     dtype: DTypeLike | None = None,
     driver: str | None = None,
     co: Mapping[str, str | float] | None = None,
+    use_overviews: bool = False,
     threads: int | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
@@ -171,6 +173,7 @@ def decompress(
         dtype: The cells' type. By default it is the source's on its own grid, and a float on others.
         driver: A GDAL format, such as COG.
         co: GDAL's creation options for that format.
+        use_overviews: Whether a coarser grid may come from the file's overviews, which is quicker and less exact.
         threads: Cores to use. By default it is all.
         overwrite: Whether to replace an existing output. An input is never replaced.
         progress: Called with a stage's name, the work done and the work in all.
@@ -180,7 +183,11 @@ def decompress(
     """
     if dst is None and not isinstance(src, str | os.PathLike):
         raise OptionError("give `dst`; no name follows from bytes or a file object")
-    with streaming(GDAL_TIFF_INTERNAL_MASK=True), Reader(src, threads=threads) as reader, _opened(like) as template:
+    with (
+        streaming(GDAL_TIFF_INTERNAL_MASK=True),
+        Reader(src, threads=threads, use_overviews=use_overviews) as reader,
+        _opened(like) as template,
+    ):
         header = reader.file.header
         raster = header.raster
         path = choose_output(dst, reader.name, ".decoded.tif")

@@ -1,10 +1,11 @@
 """Joins encoded chunks into a file, and checks that file."""
 
+import dataclasses
 import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import IO, BinaryIO
 
@@ -13,43 +14,67 @@ from msgspec.structs import replace
 
 from nfcodec.encoder.chunks import EncodedChunk, fingerprint
 from nfcodec.encoder.error_stats import ErrorStats
+from nfcodec.encoder.overview_cells import OverviewCells
 from nfcodec.encoder.plan import Plan
+from nfcodec.encoder.source import Source
 from nfcodec.errors import NfzError
 from nfcodec.format.container import CRC_BYTES, VERSION, Front, pack_front
 from nfcodec.format.header import Field, Header, Notes, round_to_digits
 from nfcodec.format.network.weights import StoredNetwork, pack_network
-from nfcodec.reader.cache import PlaneCache
 from nfcodec.reader.file import NfzFile
-from nfcodec.reader.file_tiles import FileTiles
+from nfcodec.reader.file_tiles import all_chunks
 from nfcodec.runtime.progress import Progress, reported
 from nfcodec.runtime.threads import ordered_map
 
 SPOOL_BYTES = 2**25  # More than this goes to a temporary file.
 
 
+def spooled(folder: str | None) -> IO[bytes]:
+    return tempfile.SpooledTemporaryFile(SPOOL_BYTES, dir=folder)
+
+
 @dataclass
 class EncodedRaster:
-    front: bytes
+    front: Front
     chunks: IO[bytes]
     fingerprints: list[int]
-    size: int
     errors: ErrorStats  # Over the planes that may be lossy.
-    notes: Notes
+    overview_sources: Sequence[Source] = ()
+    overviews: Sequence["EncodedRaster"] = ()
 
     def __del__(self) -> None:
         self.chunks.close()
 
+    @property
+    def chunk_bytes(self) -> int:
+        return int(self.front.chunk_lengths.sum()) + sum(overview.chunk_bytes for overview in self.overviews)
+
+    def _packed_front(self) -> bytes:
+        return pack_front(
+            dataclasses.replace(self.front, overviews=tuple(overview.front for overview in self.overviews))
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self._packed_front()) + self.chunk_bytes
+
     def write(self, file: BinaryIO, threads: int, progress: Progress) -> None:
         """Write the file, then decode all of it and compare that with what the errors were measured on."""
-        file.write(self.front)
-        self.chunks.seek(0)
-        shutil.copyfileobj(self.chunks, file)
+        images = [self, *self.overviews]
+        file.write(self._packed_front())
+        for image in images:
+            image.chunks.seek(0)
+            shutil.copyfileobj(image.chunks, file)
         file.flush()
-        tiles = FileTiles(NfzFile(file), PlaneCache(0))
-        count = len(self.fingerprints)
-        found = ordered_map(lambda chunk: fingerprint(tiles.decode(chunk)), range(count), threads)
-        if list(reported(found, "checking", count, progress)) != self.fingerprints:
+        chunks = all_chunks(NfzFile(file))
+        found = ordered_map(lambda decode: fingerprint(decode()), chunks, threads)
+        expected = [checksum for image in images for checksum in image.fingerprints]
+        if list(reported(found, "checking", len(chunks), progress)) != expected:
             raise NfzError("the encoded file does not decode to what was encoded; nothing was written")
+
+
+def content_checksum(chunk: bytes, earlier: int) -> int:
+    return zlib.crc32(chunk[-CRC_BYTES:], earlier)
 
 
 def _with_errors(plan: Plan, errors: ErrorStats) -> Notes:
@@ -70,6 +95,9 @@ def _final_header(
     """Networks that no tile used are left out."""
     header = plan.header
     planes = header.planes
+    if plan.borrows_networks and walked:
+        # It has to name all of them, since it gets all of them.
+        walked = {number for number, plane in enumerate(planes) if plane.network is not None}
     used = [0] if isinstance(header.model, Field) else sorted({planes[plane].network or 0 for plane in walked})
     planes = [
         replace(
@@ -92,18 +120,20 @@ def _final_header(
 def assemble(plan: Plan, chunks: Iterable[EncodedChunk], spool_folder: str | None = None) -> EncodedRaster:
     """`chunks` are all of the plan's, in order."""
     raster = plan.header.raster
-    spool = tempfile.SpooledTemporaryFile(SPOOL_BYTES, dir=spool_folder)  # noqa: SIM115  # EncodedRaster closes it.
+    spool = spooled(spool_folder)
+    overview_cells = OverviewCells(raster, plan.overviews, spool_folder)
     lengths = []
     fingerprints = []
-    content_checksum = 0
+    checksum = 0
     plane_errors = [ErrorStats()] * raster.planes
     walked = set()
     for number, chunk in enumerate(chunks):
         spool.write(chunk.data)
         lengths.append(len(chunk.data))
         fingerprints.append(chunk.fingerprint)
-        content_checksum = zlib.crc32(chunk.data[-CRC_BYTES:], content_checksum)
+        checksum = content_checksum(chunk.data, checksum)
         _, group = plan.layout.locate(number)
+        overview_cells.add(plan.layout.planes_of[group], chunk.contributions)
         for plane, errors, used_network in zip(plan.layout.planes_of[group], chunk.errors, chunk.walked, strict=True):
             plane_errors[plane] += errors
             if used_network:
@@ -113,10 +143,9 @@ def assemble(plan: Plan, chunks: Iterable[EncodedChunk], spool_folder: str | Non
     front = Front(
         version=VERSION,
         header=header,
-        networks=[pack_network(stored) for stored in networks],
+        networks=[] if plan.borrows_networks else [pack_network(stored) for stored in networks],
         frequencies=plan.frequencies,
         chunk_lengths=np.array(lengths),
-        content_checksum=content_checksum.to_bytes(CRC_BYTES, "little"),
+        content_checksum=checksum.to_bytes(CRC_BYTES, "little"),
     )
-    packed = pack_front(front)
-    return EncodedRaster(packed, spool, fingerprints, len(packed) + sum(lengths), errors, header.notes)
+    return EncodedRaster(front, spool, fingerprints, errors, overview_cells.finished())

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nfcodec.encoder.error_stats import ErrorStats
+from nfcodec.encoder.overview_cells import Contribution, contributions
 from nfcodec.encoder.plan import Plan
 from nfcodec.encoder.streaming import ChunkCells
 from nfcodec.format.chunks import code_planes
@@ -18,6 +19,7 @@ class EncodedChunk(NamedTuple):
     errors: list[ErrorStats]  # For each plane.
     walked: list[bool]
     fingerprint: int  # Of the cells that a decoder must give.
+    contributions: list[Contribution]  # To each overview.
 
 
 def fingerprint(planes: list[np.ndarray]) -> int:
@@ -39,4 +41,7 @@ def encode_chunk(plan: Plan, cells: ChunkCells) -> EncodedChunk:
         errors=[ErrorStats.of(source, result, areas) for source, result in zip(sources, decoded, strict=True)],
         walked=[plane.walked for plane in planes],
         fingerprint=fingerprint(decoded),
+        contributions=contributions(
+            plan.header.raster, plan.overviews, box, plan.layout.planes_of[cells.group], sources
+        ),
     )

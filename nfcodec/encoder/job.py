@@ -6,11 +6,13 @@ from typing import Any
 
 from nfcodec.encoder.assembly import EncodedRaster, assemble
 from nfcodec.encoder.chunks import encode_chunk
+from nfcodec.encoder.multiscale.overviews import encode_overviews
 from nfcodec.encoder.options import Options, byte_budget, is_field
+from nfcodec.encoder.overview_cells import MIN_CELLS, overview_rasters
 from nfcodec.encoder.plan import Plan
 from nfcodec.encoder.source import Source
 from nfcodec.encoder.streaming import read_chunks
-from nfcodec.format.header import Notes
+from nfcodec.format.header import Notes, Raster
 from nfcodec.format.limits import WeightFormat
 from nfcodec.runtime.progress import Progress, no_progress, reported
 from nfcodec.runtime.threads import ordered_map, thread_count
@@ -28,7 +30,7 @@ class EncodingJob:
         self.threads = thread_count(options["threads"])
         self.byte_budget = byte_budget(options, source.raster.raw_bytes)
         self.weight_format: WeightFormat = options["weights"] or ("float16" if is_field(options) else "int8")
-        self._spool_folder = spool_folder
+        self.spool_folder = spool_folder
         self._encoded: weakref.WeakKeyDictionary[Plan, EncodedRaster] = weakref.WeakKeyDictionary()
 
     def notes(self, **measured: Any) -> Notes:
@@ -42,10 +44,23 @@ class EncodingJob:
             **measured,
         )
 
+    def overview_rasters(self) -> list[Raster]:
+        choice = self.options["overviews"]
+        wanted = choice == "yes" or (choice == "auto" and self.raster.width * self.raster.height > MIN_CELLS)
+        return overview_rasters(self.raster) if wanted else []
+
+    def _pass(self, source: Source, plan: Plan, progress: Progress = no_progress) -> EncodedRaster:
+        chunks = ordered_map(partial(encode_chunk, plan), read_chunks(source, plan.layout), self.threads)
+        return assemble(plan, reported(chunks, "encoding", plan.layout.chunks, progress), self.spool_folder)
+
+    def add_overviews(self, encoded: EncodedRaster) -> EncodedRaster:
+        if sources := list(encoded.overview_sources):
+            encoded.overviews = encode_overviews(encoded, sources, self.options["overviews"] == "yes", self._pass)
+            encoded.overview_sources = ()
+        return encoded
+
     def encode(self, plan: Plan) -> EncodedRaster:
         """One pass over the source. The result lasts as long as the plan, so a plan that was tried costs no second."""
         if plan not in self._encoded:
-            chunks = ordered_map(partial(encode_chunk, plan), read_chunks(self.source, plan.layout), self.threads)
-            chunks = reported(chunks, "encoding", plan.layout.chunks, self.progress)
-            self._encoded[plan] = assemble(plan, chunks, self._spool_folder)
+            self._encoded[plan] = self.add_overviews(self._pass(self.source, plan, self.progress))
         return self._encoded[plan]

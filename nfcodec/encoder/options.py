@@ -14,6 +14,7 @@ from nfcodec.runtime.threads import MAX_THREADS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Preset = Literal["multiscale", "siren", "fourier", "relu", "tanh"]
+Overviews = Literal["auto", "yes", "no"]
 Coordinates = Literal["auto", "xy", "xyz"]
 Encoding = Literal["none", "basic", "gaussian"]
 TARGETS = ("max_error", "rmse", "ratio", "size")
@@ -121,6 +122,12 @@ class Options(TypedDict, total=False):
     ratio: Annotated[float | None, Number("Be at least this many times smaller than the uncompressed cells.", "X")]
     size: Annotated[int | str | None, ByteCount("Fit into this size, such as 300KB. A KB is 1024 bytes.", "SIZE")]
     effort: Annotated[int, WholeNumber("0 skips training; 2 and 3 search longer.", "0..3", 1, low=0, high=3)]
+    overviews: Annotated[
+        Overviews,
+        _choice(
+            Overviews, "Store coarser copies, for maps. auto does so above 16 million cells a band.", default="auto"
+        ),
+    ]
     sea_level: Annotated[float | None, Number("Cells stay on, above or below this value.", "V", allowed="any")]
     nodata: Annotated[float | None, CellValue("Declare this value to be nodata.", "V")]
     variable: Annotated[str | None, Option("The variable of a netCDF or HDF file, or the page of a TIFF.", "NAME")]
@@ -168,17 +175,25 @@ def byte_budget(options: Options, raw_bytes: int) -> int | None:
     return None if options["size"] is None else int(options["size"])
 
 
+def changed_options(options: Options) -> set[str]:
+    return {name for name, option in DECLARATIONS.items() if options.get(name) != option.default}
+
+
 def check_options(options: Options) -> Options:
     """The options with every key, each checked or at its default."""
     if unknown := set(options) - set(DECLARATIONS):
         raise OptionError(f"there is no option {min(unknown)!r}")
+    if isinstance(wanted := options.get("overviews"), bool):
+        options = options | {"overviews": "yes" if wanted else "no"}
     given = {name: DECLARATIONS[name].check(name, value) for name, value in options.items() if value is not None}
     checked = cast(Options, {name: option.default for name, option in DECLARATIONS.items()} | given)
-    changed = [name for name, option in DECLARATIONS.items() if checked.get(name) != option.default]
+    changed = sorted(changed_options(checked), key=list(DECLARATIONS).index)
     targets = [f"`{name}`" for name in changed if name in TARGETS]
     if len(targets) > 1 and targets != ["`max_error`", "`rmse`"]:
         raise OptionError(f"{' and '.join(targets)} cannot be combined; only `rmse` combines with `max_error`")
     if is_field(checked):
+        if checked["overviews"] == "yes":
+            raise OptionError("a field gives any grid by itself; leave out `overviews`")
         if checked["effort"] == 0 or checked["layers"] == 0:
             raise OptionError("a field needs training and a hidden layer: `effort` and `layers` must be 1 or more")
     elif misplaced := [name for name in changed if name in FIELD_OPTIONS]:

@@ -1,19 +1,27 @@
 """The encoder from end to end: `plan`, then `encode_chunk` for each chunk, `assemble`, and `decode_chunk` to check."""
 
 import io
+from importlib.util import find_spec
 from typing import BinaryIO
 
 import numpy as np
 
 from nfcodec.encoder.job import EncodingJob
 from nfcodec.encoder.multiscale.planner import plan_multiscale
-from nfcodec.encoder.options import is_field
+from nfcodec.encoder.options import Options, is_field
 from nfcodec.encoder.plan import Plan
-from nfcodec.errors import explained
+from nfcodec.errors import NfzError, explained
 from nfcodec.format.container import header_text
 
 
+def check_can_train(options: Options) -> None:
+    if options["effort"] and find_spec("torch") is None:
+        remedy = "" if is_field(options) else "use `effort` 0, or "
+        raise NfzError(f"training needs torch, which nfcodec-lite leaves out; {remedy}run: pip install torch")
+
+
 def plan(job: EncodingJob) -> Plan:
+    check_can_train(job.options)
     header_text(job.raster)  # Refuses too much metadata before any work.
     if is_field(job.options):
         from nfcodec.encoder.field.planner import plan_field

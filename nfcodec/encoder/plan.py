@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from nfcodec.encoder.streaming import ChunkCells
-from nfcodec.format.header import Header
+from nfcodec.format.header import Header, Raster
 from nfcodec.format.multiscale.walker import Walker
 from nfcodec.format.network.weights import StoredNetwork
 from nfcodec.format.tiling import ChunkLayout
@@ -31,6 +31,9 @@ class Plan(ABC):
     header: Header  # Without what only a whole pass can tell: ranges, errors, and which networks were used.
     networks: list[StoredNetwork]
     frequencies: bytes
+    overviews: list[Raster] = field(default_factory=list, kw_only=True)
+    # Whether it is an overview that uses its file's networks, and so holds none.
+    borrows_networks: bool = field(default=False, kw_only=True)
 
     @cached_property
     def layout(self) -> ChunkLayout:

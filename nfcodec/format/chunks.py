@@ -79,13 +79,19 @@ class Model:
         self.heads = _multiscale_heads(front) if isinstance(kind, Multiscale) else []
 
 
-def decode_chunk(model: Model, records: bytes, chunk: int, validity_only: bool = False) -> list[np.ndarray]:
-    """Each plane's cells in the chunk's tile. With `validity_only`, a field's coded cells are just some valid value."""
+def decode_chunk(
+    model: Model, records: bytes, chunk: int, grid: int = 0, validity_only: bool = False
+) -> list[np.ndarray]:
+    """Each plane's cells in the chunk's tile, or with `grid` every 2^grid-th row and column of them.
+
+    With `validity_only`, a field's coded cells are just some valid value.
+    """
     header = model.header
     tile, group = model.layout.locate(chunk)
     box, edges = model.layout.coded_box(tile, group)
     cursor = Cursor(records)
     field_values = None
+    kept = np.s_[:: 2**grid, :: 2**grid]
 
     def decode(plane: int, walker: Walker) -> DecodedPlane:
         nonlocal field_values
@@ -93,22 +99,25 @@ def decode_chunk(model: Model, records: bytes, chunk: int, validity_only: bool =
         network = model.planes[plane].network
         record = parse_record(cursor, dtype, box.shape, edges, multiscale=bool(model.heads) and network is not None)
         if isinstance(record, RawRecord):
-            return DecodedPlane(record.cells)
+            return DecodedPlane(np.ascontiguousarray(record.cells[kept]))
         zones = record.zones
         if record.multiscale and network is not None and isinstance(header.model, Multiscale):
             seam_step = header.groups[group].seam_step
-            cells = decode_plane(zones, record.multiscale, header.model, edges, seam_step, walker, model.heads[network])
+            cells = decode_plane(
+                zones, record.multiscale, header.model, edges, seam_step, walker, model.heads[network], grid
+            )
             return DecodedPlane(cells, walked=True)
+        zones = zones.thinned(grid)
         if validity_only or not zones.any_coded:
-            return DecodedPlane(zones.confine(np.zeros(box.shape, dtype)))
+            return DecodedPlane(zones.confine(np.zeros(zones.labels.shape, dtype)))
         if model.surface is None or plane >= header.raster.data_planes:
             raise FormatError("it has coded cells and no network")
         if field_values is None:
             field_values = model.surface.cells(*box)
-        return DecodedPlane(zones.confine(cast(field_values[plane], dtype)))
+        return DecodedPlane(zones.confine(cast(field_values[plane][kept], dtype)))
 
     planes = code_planes(box.shape, model.layout.planes_of[group], decode)
     if cursor.remaining:
         raise FormatError("it has bytes past its end")
-    rows, columns = model.layout.box(tile).shape
+    rows, columns = (-(-side >> grid) for side in model.layout.box(tile).shape)
     return [plane.cells[:rows, :columns] for plane in planes]

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import msgspec
@@ -15,7 +16,7 @@ import numpy as np
 
 from nfcodec.errors import FormatError, NfzError
 from nfcodec.format.frames import zstd_compress, zstd_decompress
-from nfcodec.format.header import Field, Header, Raster
+from nfcodec.format.header import Field, Header, Multiscale, Raster
 from nfcodec.format.tiling import ChunkLayout
 from nfcodec.format.wire import Cursor, block, read_varints, varint
 
@@ -27,7 +28,8 @@ CRC_BYTES = 4
 HEADER, NETWORK, FREQUENCIES, INDEX = range(1, 5)
 OPTIONAL = 0x80  # A decoder skips a section of an unknown type with this bit.
 CONTENT_CHECKSUM = OPTIONAL
-KNOWN_SECTIONS = (HEADER, NETWORK, FREQUENCIES, INDEX, CONTENT_CHECKSUM)
+OVERVIEW = OPTIONAL + 1
+KNOWN_SECTIONS = (HEADER, NETWORK, FREQUENCIES, INDEX, CONTENT_CHECKSUM, OVERVIEW)
 
 MAX_HEADER_BYTES = 2**24  # Of JSON: room for 65,535 bands with tags.
 MAX_HEADER_BRACKETS = 2**20  # An empty object takes two bytes of JSON, and hundreds of memory.
@@ -48,6 +50,7 @@ class Front:
     frequencies: bytes
     chunk_lengths: np.ndarray
     content_checksum: bytes  # Empty if the file has none.
+    overviews: tuple["Front", ...] = ()  # From the finest to the coarsest. Their chunks follow the raster's.
 
 
 @cache
@@ -87,6 +90,7 @@ def pack_front(front: Front) -> bytes:
     sections = [(HEADER, zstd_compress(header_text(front.header), HEADER_ZSTD_LEVEL, dictionary()))]
     sections += [(NETWORK, data) for data in front.networks]
     sections += [(FREQUENCIES, front.frequencies), (CONTENT_CHECKSUM, front.content_checksum)]
+    sections += [(OVERVIEW, pack_front(overview)) for overview in front.overviews]
     sections.append((INDEX, b"".join(map(varint, front.chunk_lengths.tolist()))))
     return pack_sections([(kind, data) for kind, data in sections if data], front.version)
 
@@ -141,8 +145,29 @@ def _parse_index(data: bytes, chunks: int) -> np.ndarray:
     return lengths
 
 
-def parse_front(data: bytes) -> Front:
-    """`data` may go on past the front."""
+def _check_overviews(header: Header, overviews: list[Front]) -> None:
+    rasters = [header.raster, *(overview.header.raster for overview in overviews)]
+    for finer, coarser in pairwise(rasters):
+        layouts = [(image.dtype, [(band.nodata, band.mask) for band in image.bands]) for image in (finer, coarser)]
+        sides = (coarser.height, coarser.width)
+        if layouts[0] != layouts[1] or sides != header.raster.reduced_shape(overview_factor(header.raster, coarser)):
+            raise FormatError("an overview does not fit its raster")
+        if coarser.cells >= finer.cells and finer is not header.raster:
+            raise FormatError("its overviews are out of order")
+    if overviews and not all(isinstance(image.model, Multiscale) for image in (header, *(o.header for o in overviews))):
+        raise FormatError("a field has no overviews")
+
+
+def overview_factor(raster: Raster, overview: Raster) -> int:
+    """The lowest power of two, from 2 up, that makes the raster no larger than the overview."""
+    factor = 2
+    while raster.height > overview.height * factor or raster.width > overview.width * factor:
+        factor *= 2
+    return factor
+
+
+def parse_front(data: bytes, base_networks: list[bytes] | None = None) -> Front:
+    """`data` may go on past the front. An overview's front needs the networks of its file."""
     length = front_length(data)
     if len(data) < length:
         raise FormatError("it is cut short")
@@ -152,6 +177,12 @@ def parse_front(data: bytes) -> Front:
         raise FormatError("its header is damaged")
     sections = _split_sections(body)
     header = _parse_header(sections[HEADER][0])
+    overviews = []
+    if base_networks is None:
+        overviews = [parse_front(section, sections[NETWORK]) for section in sections[OVERVIEW]]
+        _check_overviews(header, overviews)
+    elif header.networks and not sections[NETWORK]:
+        sections[NETWORK] = base_networks
     model = header.model
     frequency_bytes = 2 * model.frequencies * len(model.coordinates) if isinstance(model, Field) else 0
     wanted_frequencies = [frequency_bytes] if frequency_bytes else []
@@ -164,4 +195,5 @@ def parse_front(data: bytes) -> Front:
         frequencies=b"".join(sections[FREQUENCIES]),
         chunk_lengths=_parse_index(sections[INDEX][0], ChunkLayout(header).chunks),
         content_checksum=b"".join(sections[CONTENT_CHECKSUM]),
+        overviews=tuple(overviews),
     )

@@ -17,7 +17,7 @@ def _take_sines(turns: np.ndarray) -> None:
         store(turns, at, sine_of_turns(load(turns, at)))
 
 
-def _sines(turns: np.ndarray) -> np.ndarray:
+def sines(turns: np.ndarray) -> np.ndarray:
     padded = np.zeros(-(-turns.size // LANES) * LANES, np.float32)
     padded[: turns.size] = turns.ravel()
     _take_sines(padded)
@@ -32,8 +32,8 @@ def coordinates(field: Field, rows: np.ndarray, columns: np.ndarray) -> np.ndarr
         down = field.rows[0] + rows * field.rows[1]
         axes = [across, down]
         if field.coordinates == "xyz":
-            radius = _sines(down + 0.25)
-            axes = [radius * _sines(across + 0.25), radius * _sines(across), _sines(down)]
+            radius = sines(down + 0.25)
+            axes = [radius * sines(across + 0.25), radius * sines(across), sines(down)]
         stacked = np.array(np.broadcast_arrays(*axes)[: len(field.coordinates)], np.float32)
     return stacked.reshape(len(stacked), -1)
 

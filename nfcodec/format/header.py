@@ -140,6 +140,10 @@ class Raster(HeaderObject, dict=True):
     def raw_bytes(self) -> int:
         return self.cells * np.dtype(self.dtype).itemsize
 
+    def reduced_shape(self, factor: int) -> tuple[int, int]:
+        """The rows and columns of an overview."""
+        return -(-self.height // factor), -(-self.width // factor)
+
     def planes_of_band(self, band: int) -> list[int]:
         """Those of its cells, and that of its mask."""
         mask = self.bands[band].mask

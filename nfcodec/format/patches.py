@@ -16,6 +16,14 @@ class Patches(NamedTuple):
     def apply(self, cells: np.ndarray) -> None:
         cells.put(self.positions, self.values)
 
+    def thinned(self, grid: int, columns: int) -> "Patches":
+        """Those on every 2^grid-th row and column of a box with this many columns, with their positions there."""
+        if not (grid and len(self.positions)):
+            return self
+        row, column = np.divmod(self.positions, columns)
+        kept = (row | column) % 2**grid == 0
+        return Patches(((row >> grid) * -(-columns >> grid) + (column >> grid))[kept], self.values[kept])
+
     def pack(self) -> bytes:
         if not len(self.positions):
             return varint(0)

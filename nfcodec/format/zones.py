@@ -100,6 +100,10 @@ class Zones:
         coded = self.roles == CODED
         return extremes(np.concatenate([self.lows[coded], self.highs[coded]]))
 
+    def thinned(self, grid: int) -> "Zones":
+        """For every 2^grid-th row and column."""
+        return Zones(np.ascontiguousarray(self.labels[:: 2**grid, :: 2**grid]), self.roles, self.lows, self.highs)
+
     def narrowed(self, span: np.ndarray) -> "Zones":
         """With the coded zones cut to `span`."""
         lows = self.lows.copy()

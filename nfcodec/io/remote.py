@@ -15,7 +15,7 @@ import tenacity
 
 from nfcodec.errors import NfzError, import_extra
 from nfcodec.io.byte_sources import ByteRange, ByteSource
-from nfcodec.names import display_name
+from nfcodec.names import display_name, is_url
 from nfcodec.runtime.forks import watch_forks
 
 MAX_ATTEMPTS = 5
@@ -114,7 +114,7 @@ class _FsspecBytes(ByteSource):
             options[link[1]] = _http_options()
         return fsspec.core.url_to_fs(url, **options)
 
-    def _connect(self) -> tuple[Any, str]:
+    def connect(self) -> tuple[Any, str]:
         """The file system, and the path in it."""
         if self._connection is None:
             try:
@@ -124,7 +124,7 @@ class _FsspecBytes(ByteSource):
         return self._connection
 
     def _request(self, offset: int, count: int) -> ByteRange:
-        system, path = self._connect()
+        system, path = self.connect()
         if "::" in str(self.location):  # fsspec's caches give ranges only through a file object.
             with system.open(path, "rb") as file:
                 file.seek(offset)
@@ -175,7 +175,7 @@ class _HttpBytes(_FsspecBytes):
     def _request(self, offset: int, count: int) -> ByteRange:
         if self._whole is not None:
             return ByteRange(self._whole.data[offset : offset + count], self._whole.revision)
-        system, url = self._connect()
+        system, url = self.connect()
         sync = import_extra("fsspec.asyn", "remote").sync
         found: ByteRange = sync(system.loop, self._get, system, url, offset, count)
         return found
@@ -184,5 +184,13 @@ class _HttpBytes(_FsspecBytes):
         return None if self._whole is None else len(self._whole.data)
 
 
-def open_url(url: str) -> ByteSource:
+def open_url(url: str) -> _FsspecBytes:
     return _HttpBytes(url) if url.lower().startswith(("http://", "https://")) else _FsspecBytes(url)
+
+
+def list_url(folder: str) -> list[str]:
+    """The URLs of the files in a folder, at any depth. Over HTTP, they are the links of its index."""
+    source = open_url(folder)
+    system, path = source.connect()
+    found = _with_retries(lambda: system.find(path), source.name)
+    return [name if is_url(name) else system.unstrip_protocol(name) for name in found]

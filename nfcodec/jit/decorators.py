@@ -3,7 +3,6 @@
 import re
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import numba
 import numpy as np
 
 from nfcodec.jit.cache import KernelCache
+from nfcodec.jit.subroutines import SubroutineCompiler
 
 # No fastmath: the format fixes every rounding. Kernels never allocate, and without numba's runtime they
 # pass arrays to each other with no atomic reference counts.
@@ -64,16 +64,17 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     checked = "_checked" if numba.config.BOUNDSCHECK else ""
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}{checked}"
     dispatcher = numba.njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):  # No folder is writable.
-        dispatcher._cache = KernelCache(function)
+    dispatcher._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
     return dispatcher
 
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(no_cpython_wrapper=True, pipeline_class=SubroutineCompiler, **_OPTIONS)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """A subroutine of a hot loop."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return numba.njit(no_cpython_wrapper=True, pipeline_class=SubroutineCompiler, forceinline=True, **_OPTIONS)(
+        function
+    )

@@ -10,11 +10,11 @@ import numpy as np
 
 from nfcodec.errors import OptionError
 from nfcodec.io.byte_sources import Location
+from nfcodec.reader.axes import Axis
 from nfcodec.reader.cache import DEFAULT_CACHE_BYTES, PlaneCache
 from nfcodec.reader.file import NfzFile
 from nfcodec.reader.file_tiles import FileTiles
 from nfcodec.reader.render import check_grid, parse_resampling, render
-from nfcodec.reader.sampler import Axis
 from nfcodec.runtime.threads import thread_count
 
 

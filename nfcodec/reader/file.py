@@ -2,24 +2,34 @@
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from nfcodec.errors import FormatError, NfzError
-from nfcodec.format.container import PREAMBLE, front_length, parse_front, unseal_chunk
+from nfcodec.format.container import PREAMBLE, Front, front_length, overview_factor, parse_front, unseal_chunk
 from nfcodec.format.tiling import ChunkLayout
 from nfcodec.io.byte_sources import Location
 from nfcodec.io.opening import open_bytes
 from nfcodec.io.prefetch import Prefetcher
 
-FIRST_READ = 4096  # Holds the front of most files, which saves a request.
+FIRST_READ = 2**15  # Holds the front of most files, which saves a request.
+
+
+class Image(NamedTuple):
+    """The raster, or one of its overviews."""
+
+    front: Front
+    layout: ChunkLayout
+    first_chunk: int  # Among all the file's chunks.
+    factor: int
 
 
 class NfzFile:
     def __init__(self, location: Location) -> None:
         self.byte_source = open_bytes(location)
         self.name = self.byte_source.name
+        self.identity = object()  # For the keys of a cache that several files share.
         self._prefetcher: Prefetcher | None = None
         try:
             self._read_front()
@@ -48,7 +58,13 @@ class NfzFile:
         self.header = self.front.header
         self.layout = ChunkLayout(self.header)
         self._has_content_checksum = bool(self.front.content_checksum)
-        self._offsets = np.concatenate([[0], np.cumsum(self.front.chunk_lengths)]) + length
+        self.images = [Image(self.front, self.layout, 0, 1)]
+        for front in self.front.overviews:
+            first_chunk = self.images[-1].first_chunk + self.images[-1].layout.chunks
+            factor = overview_factor(self.header.raster, front.header.raster)
+            self.images.append(Image(front, ChunkLayout(front.header), first_chunk, factor))
+        self.overview_factors = [image.factor for image in self.images[1:]]
+        self._offsets = np.cumsum(np.concatenate([[length], *(image.front.chunk_lengths for image in self.images)]))
         self.size = int(self._offsets[-1])
         self.chunk_bytes = self.size - length
         if (actual := self.byte_source.size()) is not None and actual < self.size:
@@ -74,10 +90,11 @@ class NfzFile:
         """Announce the chunks that are about to be read. Only a remote file looks at them."""
         return self._prefetcher.expecting(chunks) if self._prefetcher else nullcontext()
 
-    def records(self, chunk: int) -> bytes:
+    def records(self, image: Image, chunk: int) -> bytes:
         """A chunk's checked bytes, without its checksum."""
-        start, stop = self._offsets[chunk : chunk + 2].tolist()
-        data = self._prefetcher.get(chunk) if self._prefetcher else self.read(start, stop - start)
+        number = image.first_chunk + chunk
+        start, stop = self._offsets[number : number + 2].tolist()
+        data = self._prefetcher.get(number) if self._prefetcher else self.read(start, stop - start)
         try:
             if len(data) < stop - start:
                 raise FormatError("it is cut short")

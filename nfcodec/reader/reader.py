@@ -18,12 +18,13 @@ from nfcodec.format.validity import fits
 from nfcodec.io.byte_sources import Location
 from nfcodec.raster.crs import CrsLike, full_turn, seam_shifts, transform_points
 from nfcodec.reader.arrays import parse_shape
+from nfcodec.reader.axes import Axis, snapped
 from nfcodec.reader.cache import DEFAULT_CACHE_BYTES, PlaneCache
 from nfcodec.reader.description import Description
 from nfcodec.reader.file import NfzFile
 from nfcodec.reader.file_tiles import FileTiles
 from nfcodec.reader.render import Rendered, ResamplingLike, fill_for, parse_dtype, parse_resampling, render
-from nfcodec.reader.sampler import Axis, Sampler, snapped
+from nfcodec.reader.sampler import Sampler
 from nfcodec.reader.tiles import TileProvider
 from nfcodec.runtime.threads import thread_count
 
@@ -41,11 +42,20 @@ class Reader(Description):
         src: A path, a URL, a binary file object or bytes.
         cache_bytes: How many bytes of decoded tiles to keep.
         threads: Cores to use. By default it is all.
+        use_overviews: Whether a coarser `out_shape` may come from the file's overviews, as it does with a COG.
     """
 
-    def __init__(self, src: Location, *, cache_bytes: int = DEFAULT_CACHE_BYTES, threads: int | None = None) -> None:
+    def __init__(
+        self,
+        src: Location,
+        *,
+        cache_bytes: int = DEFAULT_CACHE_BYTES,
+        threads: int | None = None,
+        use_overviews: bool = True,
+    ) -> None:
         self.threads = thread_count(threads)
-        self._options = {"cache_bytes": cache_bytes, "threads": threads}
+        self._options = {"cache_bytes": cache_bytes, "threads": threads, "use_overviews": use_overviews}
+        self._use_overviews = use_overviews
         self.file = NfzFile(src)
         self.cache = PlaneCache(cache_bytes)
         self._tiles = FileTiles(self.file, self.cache)
@@ -84,6 +94,15 @@ class Reader(Description):
         if self.closed:
             raise NfzError(f"{self.name} is closed")
         return self._tiles
+
+    def overviews(self, bidx: int) -> list[int]:
+        """The factors of the overviews that `read` uses.
+
+        Args:
+            bidx: A band, counted from 1. All have the same overviews.
+        """
+        self._band(bidx)
+        return list(self.tiles.overview_factors) if self._use_overviews else []
 
     def _bands(self, indexes: Indexes) -> list[int]:
         wanted = self.indexes if indexes is None else list(indexes) if isinstance(indexes, Iterable) else [indexes]
@@ -131,7 +150,13 @@ class Reader(Description):
         bands = self._bands(indexes)
         axes = self._axes(window, out_shape, boundless, len(bands))
         return render(
-            self.tiles, bands, *axes, threads=self.threads, resampling=parse_resampling(resampling), **options
+            self.tiles,
+            bands,
+            *axes,
+            threads=self.threads,
+            resampling=parse_resampling(resampling),
+            use_overviews=self._use_overviews,
+            **options,
         )
 
     def read(
@@ -292,12 +317,15 @@ class Reader(Description):
             yield from found.T if masked else found.data.T
 
 
-def open(src: Location, *, cache_bytes: int = DEFAULT_CACHE_BYTES, threads: int | None = None) -> Reader:
+def open(
+    src: Location, *, cache_bytes: int = DEFAULT_CACHE_BYTES, threads: int | None = None, use_overviews: bool = True
+) -> Reader:
     """Open a .nfz, to read windows, other grids and points from it.
 
     Args:
         src: A path, a URL, a binary file object or bytes.
         cache_bytes: How many bytes of decoded tiles to keep.
         threads: Cores to use. By default it is all.
+        use_overviews: Whether a coarser `out_shape` may come from the file's overviews, as it does with a COG.
     """
-    return Reader(src, cache_bytes=cache_bytes, threads=threads)
+    return Reader(src, cache_bytes=cache_bytes, threads=threads, use_overviews=use_overviews)

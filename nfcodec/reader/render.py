@@ -14,7 +14,8 @@ from nfcodec.format.limits import MAX_SIDE
 from nfcodec.format.tiling import Box
 from nfcodec.format.validity import Nodata, cast, fits
 from nfcodec.raster.masked_cells import keep_clear
-from nfcodec.reader.sampler import Axis, Resampling, SampledCells, Sampler
+from nfcodec.reader.axes import Axis
+from nfcodec.reader.sampler import Resampling, SampledCells, Sampler
 from nfcodec.reader.tiles import TileOverlap, TileProvider
 from nfcodec.runtime.threads import ordered_map
 
@@ -97,6 +98,7 @@ def render(
     dtype: np.dtype | None = None,
     validity: bool = False,
     wrap: bool = False,
+    use_overviews: bool = False,
 ) -> Rendered:
     """(bands, rows, columns), and with `validity` where the cells are valid."""
     raster = tiles.raster
@@ -105,6 +107,12 @@ def render(
     shape = (len(bands), rows.count, columns.count)
     values = allocate(shape, dtype or natural_dtype(raster, bands, native, resampling))
     valid = allocate(shape, bool) if validity else None
+    reduced = False
+    if use_overviews and not native:
+        coarser, rows, columns = tiles.reduced(rows, columns)
+        reduced = coarser is not tiles
+        tiles = coarser
+        native = rows.native and columns.native
     nodata = [raster.bands[band].nodata_value for band in bands]
 
     def put(at: int, place: tuple[slice, slice], block: SampledCells) -> None:
@@ -114,12 +122,14 @@ def render(
 
     def copy(overlap: TileOverlap) -> None:
         for at, band in enumerate(bands):
-            if values.dtype != raster.dtype:
+            if values.dtype != raster.dtype or reduced:
                 found = tiles.cells(overlap.tile, band, overlap.source)
                 put(
                     at,
                     overlap.target,
-                    SampledCells(found.cells, found.valid() if values.dtype.kind in "fc" else found.usable()),
+                    SampledCells(
+                        found.cells, found.valid() if values.dtype.kind in "fc" and not reduced else found.usable()
+                    ),
                 )
                 continue
             values[at][overlap.target] = tiles.values(overlap.tile, band, overlap.source)

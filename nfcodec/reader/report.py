@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NotRequired, TypedDict
 
+from nfcodec.format.container import pack_front
 from nfcodec.format.header import Field, Header
 from nfcodec.io.byte_sources import Location
 from nfcodec.reader.file import NfzFile
@@ -84,6 +85,9 @@ class Report(Result):
         header_bytes: The rest.
         weights_share: The networks' share of the file.
         corrections_share: The tiles' share.
+        overviews: The factors of the stored overviews.
+        overviews_bytes: What they add to the file. It is part of the three sizes above.
+        overviews_max_error: How far their cells are from the area means, at most.
         lossless: Whether every bit of every cell comes back.
         bound: The maximum error that was asked for.
         rmse: The root of the mean squared error.
@@ -121,6 +125,9 @@ class Report(Result):
     header_bytes: int
     weights_share: float
     corrections_share: float
+    overviews: list[int]
+    overviews_bytes: int
+    overviews_max_error: float | None
     lossless: bool
     bound: float | None
     rmse: float
@@ -167,6 +174,7 @@ def report_of(file: NfzFile) -> Report:
     raster = header.raster
     notes = header.notes
     first = next(iter(header.networks), None)
+    overviews = file.front.overviews
     weights_bytes = sum(map(len, file.front.networks)) + len(file.front.frequencies)
     return Report(
         path=file.name,
@@ -193,6 +201,11 @@ def report_of(file: NfzFile) -> Report:
         header_bytes=size - weights_bytes - file.chunk_bytes,
         weights_share=weights_bytes / size,
         corrections_share=file.chunk_bytes / size,
+        overviews=file.overview_factors,
+        overviews_bytes=size - len(pack_front(replace(file.front, overviews=()))) - int(file.front.chunk_lengths.sum())
+        if overviews
+        else 0,
+        overviews_max_error=max((front.header.notes.max_error for front in overviews), default=None),
         lossless=notes.lossless,
         bound=notes.bound,
         rmse=notes.rmse,

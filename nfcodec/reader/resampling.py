@@ -1,33 +1,99 @@
-"""Area means and interpolation over float64 cells, in which NaN marks a cell that must not be used."""
+"""Area means, modes and interpolation over float64 cells, in which NaN marks a cell that must not be used."""
 
 import numpy as np
 
 from nfcodec.jit.decorators import inlined, kernel
 
+MAX_COUNTED_CLASSES = 256
+
 
 @kernel
-def add_areas(
-    cells: np.ndarray, row_edges: np.ndarray, column_edges: np.ndarray, sums: np.ndarray, areas: np.ndarray
+def _add_areas(
+    cells: np.ndarray,
+    row_edges: np.ndarray,
+    column_edges: np.ndarray,
+    sums: np.ndarray,
+    areas: np.ndarray,
+    column_sums: np.ndarray,
+    column_heights: np.ndarray,
 ) -> None:
-    """Add what `cells` hold of each output cell, whose edges are given in their rows and columns."""
     rows, columns = cells.shape
     for out_row in range(len(row_edges) - 1):
         top = max(row_edges[out_row], 0.0)
         bottom = min(row_edges[out_row + 1], rows)
-        for row in range(int(top), int(np.ceil(bottom)) if bottom > top else 0):
+        if bottom <= top:
+            continue
+        for column in range(columns):
+            column_sums[column] = column_heights[column] = 0.0
+        # Down the columns first, which is one vector loop for each row.
+        for row in range(int(top), int(np.ceil(bottom))):
             height = min(bottom, row + 1) - max(top, row)
-            for out_column in range(len(column_edges) - 1):
-                left = max(column_edges[out_column], 0.0)
-                right = min(column_edges[out_column + 1], columns)
-                total = width = 0.0
-                for column in range(int(left), int(np.ceil(right)) if right > left else 0):
-                    value = cells[row, np.uint64(column)]
-                    if value == value:
-                        share = min(right, column + 1) - max(left, column)
-                        total = total + value * share
-                        width = width + share
-                sums[out_row, out_column] += total * height
-                areas[out_row, out_column] += width * height
+            line = cells[row]
+            for column in range(columns):
+                usable = line[column] == line[column]
+                column_sums[column] += line[column] * height if usable else 0.0
+                column_heights[column] += height if usable else 0.0
+        for out_column in range(len(column_edges) - 1):
+            left = max(column_edges[out_column], 0.0)
+            right = min(column_edges[out_column + 1], columns)
+            total = area = 0.0
+            for column in range(int(left), int(np.ceil(right)) if right > left else 0):
+                width = min(right, column + 1) - max(left, column)
+                total += column_sums[np.uint64(column)] * width
+                area += column_heights[np.uint64(column)] * width
+            sums[out_row, out_column] += total
+            areas[out_row, out_column] += area
+
+
+def add_areas(
+    cells: np.ndarray, row_edges: np.ndarray, column_edges: np.ndarray, sums: np.ndarray, areas: np.ndarray
+) -> None:
+    """Add what `cells` hold of each output cell, whose edges are given in their rows and columns."""
+    _add_areas(np.ascontiguousarray(cells), row_edges, column_edges, sums, areas, *np.empty((2, cells.shape[1])))
+
+
+@kernel
+def _find_modes(
+    cells: np.ndarray,
+    row_edges: np.ndarray,
+    column_edges: np.ndarray,
+    modes: np.ndarray,
+    areas: np.ndarray,
+    classes: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    for out_row in range(len(row_edges) - 1):
+        for out_column in range(len(column_edges) - 1):
+            known = found = 0
+            for row in range(row_edges[out_row], row_edges[out_row + 1]):
+                for value in cells[row][column_edges[out_column] : column_edges[out_column + 1]]:
+                    if value != value:
+                        continue
+                    if not known or classes[found] != value:
+                        found = 0
+                        while found < known and classes[found] != value:
+                            found += 1
+                        if found == known:
+                            found = min(known, len(classes) - 1)
+                            known = found + 1
+                            classes[found] = value
+                            counts[found] = 0
+                    counts[found] += 1
+            for found in range(known):
+                if counts[found] > areas[out_row, out_column]:
+                    areas[out_row, out_column] = counts[found]
+                    modes[out_row, out_column] = classes[found]
+
+
+def find_modes(
+    cells: np.ndarray, row_edges: np.ndarray, column_edges: np.ndarray, modes: np.ndarray, areas: np.ndarray
+) -> None:
+    """Like `add_areas`, but it gives each output cell's commonest value, and how many cells have that."""
+    rows, columns = (
+        np.floor(edges + 0.5).clip(0, side).astype(np.int64)
+        for edges, side in zip((row_edges, column_edges), cells.shape, strict=True)
+    )
+    _find_modes(np.ascontiguousarray(cells), rows, columns, modes, areas, *np.empty((2, MAX_COUNTED_CLASSES)))
 
 
 @inlined

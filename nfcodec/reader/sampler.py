@@ -3,12 +3,14 @@
 Positions are in source cells from the raster's first corner, so a cell's centre ends in .5.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from nfcodec.format.tiling import Box
+from nfcodec.reader.axes import Axis
 from nfcodec.reader.resampling import add_areas, interpolate_grid, interpolate_points
 from nfcodec.reader.selection import crossings
 from nfcodec.reader.tiles import TileOverlap, TileProvider
@@ -17,42 +19,9 @@ from nfcodec.runtime.threads import ordered_map
 Resampling = Literal["cubic", "bilinear", "average", "nearest"]
 REACH = 2  # Of the cubic kernel.
 BLOCK_SIDE = 512
-BLOCK_SOURCE_SIDE = 1024
+BLOCK_TILES = 2  # Along each side of a block, at most.
+MIN_BLOCK_SOURCE_SIDE = 256
 FIELD_POINTS = 2**15
-
-
-def snapped(positions: np.ndarray) -> np.ndarray:
-    """A position a rounding error off a cell's edge or centre is on it."""
-    with np.errstate(all="ignore"):
-        halves = np.rint(positions * 2) / 2
-        return np.where(np.abs(positions - halves) < 1e-7, halves, positions)
-
-
-class Axis(NamedTuple):
-    """Output cells `first` to `first + count` of a grid whose cell 0 starts at `origin`."""
-
-    origin: float
-    scale: float  # Source cells in an output cell.
-    count: int  # type: ignore[assignment]
-    first: int = 0
-
-    def edges(self) -> np.ndarray:
-        return snapped(self.origin + np.arange(self.first, self.first + self.count + 1) * self.scale)
-
-    def centres(self) -> np.ndarray:
-        return snapped(self.origin + (np.arange(self.first, self.first + self.count) + 0.5) * self.scale)
-
-    def part(self, span: slice) -> "Axis":
-        return self._replace(first=self.first + span.start, count=span.stop - span.start)
-
-    @property
-    def native(self) -> bool:
-        return abs(self.scale - 1) * self.count < 1e-7 and abs(self.origin - round(self.origin)) < 1e-7
-
-    @property
-    def start(self) -> int:
-        """The first source cell, on a native axis."""
-        return round(self.origin) + self.first
 
 
 class SampledCells(NamedTuple):
@@ -74,7 +43,11 @@ class Sampler:
     ) -> Iterator[tuple[tuple[slice, slice], list[SampledCells]]]:
         """Blocks of the grid, with their places. With `wrap`, a global raster goes on past its sides."""
         whole = Box(0, 0, rows.count, columns.count)
-        sides = [int(min(max(BLOCK_SOURCE_SIDE / axis.scale, 1), BLOCK_SIDE)) for axis in (rows, columns)]
+        source_side = BLOCK_TILES * math.isqrt(math.prod(self._tiles.tiling.shape))
+        sides = [
+            int(min(max(max(source_side, MIN_BLOCK_SOURCE_SIDE) / axis.scale, 1), BLOCK_SIDE))
+            for axis in (rows, columns)
+        ]
         if self._surface:
             sides = [BLOCK_SIDE // 4, BLOCK_SIDE]
 
@@ -115,15 +88,15 @@ class Sampler:
                 blocks.append(self._finish(band, field_values[self._planes(band)], usable))
             else:
                 parts = [self._resampled(band, part, rows, columns, resampling) for part in range(self._raster.parts)]
-                alpha = self._raster.bands[band].mask
-                # An alpha band is sampled at the nearest cell, and the colours' validity must agree with it.
-                shown = (
-                    self._nearest_grid(band, down, across).valid
-                    if alpha is not None and alpha < self._raster.data_planes
-                    else inside
-                )
+                shown = self._nearest_grid(band, down, across).valid if self._validity_is_nearest(band) else inside
                 blocks.append(self._finish(band, parts, shown))
         return blocks
+
+    def _validity_is_nearest(self, band: int) -> bool:
+        """Colours must agree with their alpha band. A subsampled cell must not make the hole beside it valid."""
+        mask = self._raster.bands[band].mask
+        has_alpha = mask is not None and mask < self._raster.data_planes
+        return has_alpha or (self._tiles.is_subsampled and self._has_holes(band))
 
     def _planes(self, band: int) -> slice:
         return slice(band * self._raster.parts, (band + 1) * self._raster.parts)

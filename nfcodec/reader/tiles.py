@@ -11,6 +11,7 @@ from nfcodec.format.field import FieldSurface
 from nfcodec.format.header import Plane, Raster
 from nfcodec.format.tiling import Box, Tiling
 from nfcodec.raster.masked_cells import MaskedCells
+from nfcodec.reader.axes import Axis
 
 
 class TileOverlap(NamedTuple):
@@ -29,6 +30,8 @@ class TileProvider(ABC):
     tiling: Tiling
     planes: list[Plane]  # Each plane's range, and whether it has holes.
     surface: FieldSurface | None = None  # A field also gives values between its cells.
+    is_subsampled = False  # Whether each cell is one of a finer raster's, and stands for the ground around it.
+    overview_factors: Sequence[int] = ()  # Those that `reduced` serves quickly.
 
     @abstractmethod
     def plane(self, tile: int, plane: int, validity_only: bool = False) -> np.ndarray:
@@ -37,6 +40,10 @@ class TileProvider(ABC):
     def expecting(self, tiles: Callable[[], Iterable[int]], bands: Sequence[int]) -> AbstractContextManager[None]:
         """Announce a read. `tiles` is called only by a provider that can use it."""
         return nullcontext()
+
+    def reduced(self, rows: Axis, columns: Axis) -> tuple["TileProvider", Axis, Axis]:
+        """The coarsest version of the raster that is fine enough for a grid, and the grid in its cells."""
+        return self, rows, columns
 
     def values(self, tile: int, band: int, index: tuple, validity_only: bool = False) -> np.ndarray:
         """`index` of a band's cells in a tile. The result may be a cache's own memory."""

@@ -39,7 +39,7 @@ class Preview:
         sums, areas = np.zeros((2, 2, len(rows) - 1, len(columns) - 1))
         for cells, mean_sums, mean_areas in zip((before, after), sums, areas, strict=True):
             add_areas(
-                np.ascontiguousarray(cells),
+                cells,
                 rows * float(factor) - box.top,
                 columns * float(factor) - box.left,
                 mean_sums,

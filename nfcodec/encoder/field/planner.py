@@ -109,7 +109,7 @@ def _to_error(fitter: FieldFitter) -> FieldPlan:
     steps = fitter.default_steps()
     field = fitter.fit(fitter.design, job.weight_format, steps, good_enough)
     if not meets_everywhere(field):
-        notes = job.encode(plan_of(field)).notes
+        notes = job.encode(plan_of(field)).front.header.notes
         reached = f"a maximum error of {notes.max_error:.4g} and an RMSE of {notes.rmse:.4g}"
         raise TargetError(
             f"after {steps} steps the field reached only {reached}; raise `steps` or `width`, or use the default preset"

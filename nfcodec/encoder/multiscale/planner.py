@@ -146,7 +146,8 @@ class _Planner:
             groups.append(Group(planes, seam_step if seamed else 0.0))
             plane_stats += group_stats
         header = Header(raster=raster, groups=groups, model=config.model, tile=tile_shape(raster), notes=notes)
-        return MultiscalePlan(header, [tuned.stored for tuned in networks.values()], b"", config, plane_stats)
+        stored = [tuned.stored for tuned in networks.values()]
+        return MultiscalePlan(header, stored, b"", config, plane_stats, overviews=self._job.overview_rasters())
 
     def _meet_goal(self, config: QuantizerConfig, networks: Networks, notes: Notes) -> MultiscalePlan:
         """Search for the step with passes over the whole raster."""

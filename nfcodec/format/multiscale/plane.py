@@ -63,15 +63,21 @@ def decode_plane(
     seam_step: float,
     walker: Walker,
     heads: PackedNetworks,
+    grid: int,
 ) -> np.ndarray:
+    """The cells of `grid`. The walk stops there, which saves three quarters of the work for each grid."""
     scaling = part.scaling
     seams = [] if part.seams is None else decode_seams(part.seams, zones.labels.shape, edges, seam_step)
     plane = prepare_plane(zones, scaling, model, part.first_level, edges, seams)
-    walker.decode(plane, heads, part.corrections)
-    if isinstance(scaling, FloatBits):
-        cells = scaling.cells_with(plane.levels, plane.roles == CODED, part.low_bits or b"")
+    walker.decode(plane, heads, part.corrections, grid)
+    levels = np.ascontiguousarray(plane.levels[:: 2**grid, :: 2**grid])
+    if not isinstance(scaling, FloatBits):
+        cells = scaling.cells(levels)
+    elif grid:
+        # Where a cell's low bits lie depends on all the cells before it, so a coarser grid goes without them.
+        cells = scaling.cells_with(levels, np.ones(levels.shape, bool), None)
     else:
-        cells = scaling.cells(plane.levels)
-    cells = zones.confine(cells)
-    part.patches.apply(cells)
+        cells = scaling.cells_with(levels, plane.roles == CODED, part.low_bits)
+    cells = zones.thinned(grid).confine(cells)
+    part.patches.thinned(grid, zones.labels.shape[1]).apply(cells)
     return cells

@@ -112,7 +112,7 @@ def _has_hole(roles: np.ndarray) -> bool:
 
 
 @subroutine
-def _relax_holes(context: np.ndarray, grid: Grid, roles: np.ndarray) -> None:
+def relax_holes(context: np.ndarray, grid: Grid, roles: np.ndarray) -> None:
     """Pull holes towards their neighbours, so that a mask's edge does not look like a cliff."""
     for sweep in range(2 * HOLE_SWEEPS):
         for row in range(grid.rows):
@@ -134,7 +134,7 @@ def descend(pyramid: Pyramid, coarse: Grid, fine: Grid, roles: np.ndarray, has_h
     """Start a grid from the finished one above it."""
     context = pyramid.context
     if has_holes:
-        _relax_holes(context, coarse, roles)
+        relax_holes(context, coarse, roles)
     _spread_plane(context, coarse, fine)
     _spread_plane(pyramid.correction, coarse, fine)
     for row in range(coarse.rows):

@@ -129,11 +129,14 @@ class FloatBits(Scaling):
         count = code_low_bits(self._bins(cells).ravel(), coded.ravel(), self.layout, bits, stream, True)
         return stream.view(np.uint8)[: -(-count // 8)].tobytes()
 
-    def cells_with(self, levels: np.ndarray, coded: np.ndarray, low_bits: bytes) -> np.ndarray:
+    def cells_with(self, levels: np.ndarray, coded: np.ndarray, low_bits: bytes | None) -> np.ndarray:
+        """With no `low_bits`, each cell is the first of its bin."""
         bins = levels.clip(0, self.top, out=levels).astype(np.int64).ravel() + self._first
-        stream = np.frombuffer(low_bits + bytes(16 - len(low_bits) % 8), "<u8").copy()
+        data = low_bits or b""
+        stream = np.frombuffer(data + bytes(16 - len(data) % 8), "<u8").copy()
         bits = np.zeros_like(bins)
-        if -(-code_low_bits(bins, coded.ravel(), self.layout, bits, stream, False) // 8) != len(low_bits):
+        count = code_low_bits(bins, coded.ravel(), self.layout, bits, stream, False)
+        if low_bits is not None and -(-count // 8) != len(low_bits):
             raise FormatError("its low bits do not end where they should")
         return bits.astype(f"i{self.span.itemsize}").view(self.span.dtype).reshape(levels.shape)
 

@@ -41,7 +41,7 @@ from nfcodec.format.multiscale.features import (
     describe,
     describe_guide,
 )
-from nfcodec.format.multiscale.pyramid import descend, grid_of, place
+from nfcodec.format.multiscale.pyramid import descend, grid_of, place, relax_holes
 from nfcodec.format.multiscale.rows import gather_samples, quantize_row, read_row
 from nfcodec.format.network.forward import PackedNetworks, run
 from nfcodec.format.zones import CODED, GIVEN, HOLE
@@ -239,13 +239,19 @@ def _settle_row(plane: WalkPlane, work: Workspace, row: PassRow) -> None:
 
 @kernel
 def walk(
-    mode: int, plane: WalkPlane, heads: PackedNetworks, work: Workspace, decoder: WalkDecoder, encoder: WalkEncoder
+    mode: int,
+    plane: WalkPlane,
+    heads: PackedNetworks,
+    work: Workspace,
+    decoder: WalkDecoder,
+    encoder: WalkEncoder,
+    last_grid: int,
 ) -> None:
     top_grid = len(work.grids) - 1
     at = grid_of(work.grids, top_grid).origin
     work.pyramid.context[at] = plane.levels[0, 0]
     work.pyramid.correction[at] = 0.0
-    for grid_number in range(top_grid - 1, -1, -1):
+    for grid_number in range(top_grid - 1, last_grid - 1, -1):
         grid = grid_of(work.grids, grid_number)
         descend(work.pyramid, grid_of(work.grids, grid_number + 1), grid, plane.roles, plane.has_holes)
         for kind in range(CENTRES, MIDPOINTS - 1, -1):
@@ -256,3 +262,6 @@ def walk(
                     _predict_row(mode, plane, heads, work, encoder, row)
                     _code_row(mode, plane, work.buffers, decoder, encoder, row)
                     _settle_row(plane, work, row)
+    if last_grid and plane.has_holes:
+        # The planes that this one guides see its grids as a whole walk leaves them.
+        relax_holes(work.pyramid.context, grid_of(work.grids, last_grid), plane.roles)

@@ -85,18 +85,25 @@ class Walker:
         return Pyramid(*arrays)
 
     def _walk(
-        self, mode: int, plane: WalkPlane, heads: PackedNetworks, decoder: WalkDecoder, encoder: WalkEncoder
+        self,
+        mode: int,
+        plane: WalkPlane,
+        heads: PackedNetworks,
+        decoder: WalkDecoder,
+        encoder: WalkEncoder,
+        last_grid: int = 0,
     ) -> None:
         guides = (heads.sizes[0] - INPUTS) // INPUTS_PER_GUIDE
         pyramids = [self._pyramid(back if back <= guides else 0) for back in range(MAX_GUIDES + 1)]
         offsets = np.empty(NEIGHBOURS, np.int64)
         work = Workspace(self._grids, pyramids[0], pyramids[1], pyramids[2], self._buffers, new_units(heads), offsets)
-        walk(mode, plane, heads, work, decoder, encoder)
+        walk(mode, plane, heads, work, decoder, encoder, min(last_grid, len(self._grids) - 1))
 
-    def decode(self, plane: WalkPlane, heads: PackedNetworks, corrections: bytes) -> None:
+    def decode(self, plane: WalkPlane, heads: PackedNetworks, corrections: bytes, last_grid: int) -> None:
         words, cursor = open_stream(corrections)
-        self._walk(DECODE, plane, heads, WalkDecoder(token_starts(), words, cursor), _NO_ENCODER)
-        check_end(words, cursor)
+        self._walk(DECODE, plane, heads, WalkDecoder(token_starts(), words, cursor), _NO_ENCODER, last_grid)
+        if not last_grid:
+            check_end(words, cursor)
 
     def _quantize(
         self, plane: WalkPlane, heads: PackedNetworks, levels: SourceLevels, sample_rate: float

@@ -15,9 +15,9 @@ from nfcodec.errors import OptionError, explained
 from nfcodec.gdal.environment import ERRORS
 from nfcodec.raster.crs import height_reference, parse_crs, same_horizontal, to_pyproj, transform_points, world_width
 from nfcodec.raster.georeferencing import check_transform, turn_in_units
+from nfcodec.reader.axes import Axis, snapped
 from nfcodec.reader.reader import Reader
 from nfcodec.reader.render import check_grid
-from nfcodec.reader.sampler import Axis, snapped
 
 GridSize = int | str | tuple[int, int]
 SEAM_PROBES = 21  # Along each side.

@@ -1,6 +1,6 @@
 """Reprojection, through GDAL's warper."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import reduce
 from typing import Any
@@ -18,27 +18,44 @@ from nfcodec.format.header import Band
 from nfcodec.format.tiling import Box
 from nfcodec.gdal.export.grids import OutputGrid, check_reprojection, source_crs
 from nfcodec.gdal.export.writing import CellSource
+from nfcodec.gdal.geotiff import Validity
+from nfcodec.gdal.virtual.file import TiffFile
 from nfcodec.gdal.virtual.tiff import VirtualTiff
 from nfcodec.raster.crs import centred_on, full_turn, horizontal_part, seam_shifts, transform_points
 from nfcodec.raster.georeferencing import window_of
+from nfcodec.reader.axes import Axis
 from nfcodec.reader.reader import Reader
-from nfcodec.reader.render import Rendered, box_axes, render, store
+from nfcodec.reader.render import Rendered, render, store
 from nfcodec.reader.sampler import SampledCells
 from nfcodec.runtime.interrupts import gdal_callback, guarding_callbacks
 
 
-def _is_coarser(reader: Reader, grid: OutputGrid) -> bool:
-    """Whether a typical cell of the grid covers several of the raster's."""
+def _cells_covered(reader: Reader, grid: OutputGrid) -> np.ndarray:
+    """How many of the raster's cells a cell of the grid covers, at places all over the grid."""
     columns, rows = np.meshgrid(*(np.linspace(0.05, 0.95, 10) * side for side in (grid.width, grid.height)))
     corners = grid.transform @ (np.add.outer([0, 1, 0], columns.ravel()), np.add.outer([0, 0, 1], rows.ravel()))
     xs, ys = (moved.reshape(3, -1) for moved in transform_points(grid.crs, source_crs(reader), *map(np.ravel, corners)))
     with np.errstate(invalid="ignore"):
         areas = np.abs((xs[1] - xs[0]) * (ys[2] - ys[0]) - (xs[2] - xs[0]) * (ys[1] - ys[0]))
     cell = abs((reader.transform if reader.crs else from_gcps(reader.gcps[0])).determinant)
-    return bool(np.count_nonzero(areas > 1.5 * cell) > np.count_nonzero(areas <= 1.5 * cell))
+    return np.asarray(areas[~np.isnan(areas)] / cell)
 
 
-def _source_places(reader: Reader, grid: OutputGrid) -> list[dict[str, Any]]:
+def _is_coarser(reader: Reader, grid: OutputGrid) -> bool:
+    """Whether a typical cell of the grid covers several of the raster's."""
+    covered = _cells_covered(reader, grid)
+    return bool(2 * np.count_nonzero(covered > 1.5) > len(covered))
+
+
+def _overview_factor(reader: Reader, grid: OutputGrid) -> int:
+    """The coarsest overview that is fine enough for all of the grid."""
+    if not reader.overviews(1):
+        return 1
+    fewest = min(_cells_covered(reader, grid), default=0)
+    return max((factor for factor in reader.overviews(1) if factor**2 <= fewest), default=1)
+
+
+def _source_places(reader: Reader, grid: OutputGrid, transform: Affine) -> list[dict[str, Any]]:
     """The raster's CRS and transform, in a form in which GDAL finds longitudes on the raster's side of 180 degrees."""
     crs = horizontal_part(source_crs(reader))
     if not reader.crs:
@@ -46,7 +63,7 @@ def _source_places(reader: Reader, grid: OutputGrid) -> list[dict[str, Any]]:
     if not crs.is_geographic:
         # The part that runs on past a cylindrical map's seam is found in a copy one world away.
         shifts = [0.0, *seam_shifts(crs, reader.bounds.left, reader.bounds.right)]
-        return [{"src_crs": crs, "src_transform": Affine.translation(shift, 0) @ reader.transform} for shift in shifts]
+        return [{"src_crs": crs, "src_transform": Affine.translation(shift, 0) @ transform} for shift in shifts]
     half_turn = full_turn(crs) / 2
     left, _, right, _ = reader.bounds
     longitudes = [left, right]
@@ -55,7 +72,7 @@ def _source_places(reader: Reader, grid: OutputGrid) -> list[dict[str, Any]]:
     if max(map(abs, longitudes)) <= half_turn:
         return [{"src_crs": crs}]
     centred, to_centred = centred_on(crs, (left + right) / 2)
-    return [{"src_crs": centred, "src_transform": to_centred @ reader.transform}]
+    return [{"src_crs": centred, "src_transform": to_centred @ transform}]
 
 
 def _method(reader: Reader, grid: OutputGrid, name: str | None) -> Any:
@@ -82,17 +99,20 @@ def warper(reader: Reader, grid: OutputGrid, resampling: str | None, dtype: np.d
     # GDAL gets floats with NaN for every cell that it must not use, whatever marks them in the file.
     plain = replace(raster, dtype=working.name, bands=[Band() for _ in raster.bands], tags={})
 
-    def fetch(bands: list[int] | None, box: Box) -> np.ndarray:
-        values, valid = render(tiles, bands or [], *box_axes(box), threads=1, validity=True)
+    def fetch(bands: Sequence[int], rows: Axis, columns: Axis, is_mask: bool, threads: int) -> np.ndarray:
+        options: dict[str, Any] = {"resampling": "average", "validity": True, "use_overviews": True}
+        values, valid = render(tiles, bands, rows, columns, threads=threads, **options)
         return np.where(valid & np.isfinite(values), values, np.nan).astype(working)
 
-    files: list[VirtualTiff] = []
+    factors = [factor] if (factor := _overview_factor(reader, grid)) > 1 else []
+    tiff = VirtualTiff(plain, Validity(np.nan, "none"), fetch, factors)
+    files: list[TiffFile] = []
 
     @gdal_callback
-    def opener(path: str, mode: str = "rb") -> VirtualTiff:
+    def opener(path: str, mode: str = "rb") -> TiffFile:
         if path != "cells.tif":
             raise FileNotFoundError(path)
-        files.append(VirtualTiff(plain, np.nan, False, fetch, reader.threads))
+        files.append(TiffFile(tiff, reader.threads, reads_ahead=True))
         return files[-1]
 
     overlaps = False
@@ -100,7 +120,7 @@ def warper(reader: Reader, grid: OutputGrid, resampling: str | None, dtype: np.d
         stack.enter_context(guarding_callbacks())
         # Without this, cells outside a world map's outline wrap around, and mislead the rows' interpolation.
         stack.enter_context(rasterio.Env(CHECK_WITH_INVERT_PROJ=raster.wrap > 0))
-        source = stack.enter_context(rasterio.open("cells.tif", opener=opener))
+        source = stack.enter_context(rasterio.open("cells.tif", opener=opener, overview_level=0 if factors else None))
         methods = [
             Resampling.nearest if band.discrete and method != Resampling.mode else method for band in raster.bands
         ]
@@ -110,7 +130,7 @@ def warper(reader: Reader, grid: OutputGrid, resampling: str | None, dtype: np.d
             "tolerance": 0.01,
             "UNIFIED_SRC_NODATA": "NO",
         }
-        places = _source_places(reader, grid)
+        places = _source_places(reader, grid, source.transform)
         warped = {
             kind: [stack.enter_context(WarpedVRT(source, resampling=kind, **place, **options)) for place in places]
             for kind in set(methods)

@@ -135,7 +135,9 @@ def _open_path(path: str) -> Any:
         with explained(f"cannot read {path}"), Path(path).open("rb") as file:
             is_nfz = file.read(len(MAGIC)) == MAGIC
         if is_nfz:
-            raise NfzError(f"{path} is already a .nfz; nfz decompress turns it into a raster") from None
+            raise NfzError(
+                f"{path} is already a .nfz; nfz decompress turns it into a raster, and `overviews` yes adds those"
+            ) from None
         raise
 
 

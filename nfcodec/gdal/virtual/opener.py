@@ -8,22 +8,22 @@ import re
 import sys
 import weakref
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
-import numpy as np
-from msgspec.structs import replace
+from rasterio.abc import MultiByteRangeResourceContainer
 from rasterio.env import get_gdal_config
 
 from nfcodec.errors import NfzError
-from nfcodec.format.header import Raster
-from nfcodec.format.tiling import Box
-from nfcodec.gdal.geotiff import Validity, plan_validity, storable
 from nfcodec.gdal.sidecar import SUFFIX, may_need_sidecar
-from nfcodec.gdal.virtual.tiff import VirtualTiff, skeleton, vrt_over
+from nfcodec.gdal.virtual.file import TiffFile
+from nfcodec.gdal.virtual.presentation import as_geotiff, virtual_tiff
+from nfcodec.gdal.virtual.skeleton import skeleton, vrt_over
 from nfcodec.names import is_nfz_name, is_url
-from nfcodec.reader.reader import Reader
-from nfcodec.reader.render import box_axes, render
+from nfcodec.reader.cache import PlaneCache
+from nfcodec.reader.file import NfzFile
+from nfcodec.reader.file_tiles import FileTiles
 from nfcodec.runtime.interrupts import gdal_callback, guarding_callbacks, interruptible, postpone
+from nfcodec.runtime.threads import thread_count
 
 CACHE_BYTES = 2**26  # GDAL caches blocks too.
 CELLS_SUFFIX = ".cells.tif"  # Of the TIFF behind a VRT.
@@ -31,7 +31,7 @@ CELLS_SUFFIX = ".cells.tif"  # Of the TIFF behind a VRT.
 PROBED_URL = re.compile(r"\?.*\.(ovr|msk|aux|xml|tab|wld|\w\ww|imd|rpb|rpc|pvl|txt|pass|dim|rrd)$", re.IGNORECASE)
 
 # GDAL asks for the sidecar while the file is open. Opening that again would cost a remote file a request.
-_open_readers: weakref.WeakKeyDictionary[Reader, str] = weakref.WeakKeyDictionary()
+_open_files: weakref.WeakKeyDictionary[FileTiles, str] = weakref.WeakKeyDictionary()
 
 
 def _folder(url: str) -> str:
@@ -39,33 +39,15 @@ def _folder(url: str) -> str:
 
 
 def _is_probe(url: str) -> bool:
-    names = list(_open_readers.values())
+    names = list(_open_files.values())
     if url in names or not PROBED_URL.search(url):
         return False
     return _folder(url) in map(_folder, names)
 
 
-def _layout(reader: Reader) -> tuple[Raster, Validity]:
-    dtype = storable(np.dtype(reader.dtypes[0]))
-    validity = plan_validity(reader.file.header, dtype, computed=False, overhangs=False)
-    if validity.mask == "per band":
-        raise NfzError(
-            f"{reader.name} has a different mask or nodata for each band, which a TIFF cannot hold; use nfcodec.open"
-        )
-    return replace(reader.file.header.decoded_raster(), dtype=dtype.name), validity
-
-
-def _tiff(reader: Reader) -> VirtualTiff:
-    raster, validity = _layout(reader)
-
-    def fetch(bands: list[int] | None, box: Box) -> np.ndarray:
-        values, valid = render(
-            reader.tiles, bands or [0], *box_axes(box), threads=1, dtype=np.dtype(raster.dtype), validity=bands is None
-        )
-        return values if valid is None else valid
-
-    read_ahead = 0 if reader.file.byte_source.remote else reader.threads
-    return VirtualTiff(raster, validity.nodata, validity.mask == "shared", fetch, read_ahead)
+def _is_nfz(name: str) -> bool:
+    """GDAL also asks for sidecars, and rasterio for a test file."""
+    return is_nfz_name(name) and (not _is_probe(name) if is_url(name) else Path(name).is_file())
 
 
 def _gdal_reads_sidecars() -> bool:
@@ -76,29 +58,27 @@ def _gdal_reads_sidecars() -> bool:
 @interruptible
 def _open(path: str, mode: str) -> io.IOBase:
     name = path.removesuffix(SUFFIX).removesuffix(CELLS_SUFFIX)
-    # GDAL also asks for other sidecars, and rasterio for a test file.
-    exists = not _is_probe(name) if is_url(name) else Path(name).is_file()
-    if not (is_nfz_name(name) and exists):
+    if not _is_nfz(name):
         raise FileNotFoundError("no such .nfz")
     if "r" not in mode or "+" in mode:
         raise NfzError("a .nfz can only be opened for reading")
-    already_open = [reader for reader, other in list(_open_readers.items()) if other == name != path]
-    reader = already_open[-1] if already_open else Reader(name, cache_bytes=CACHE_BYTES)
-    _open_readers[reader] = name
-    raster, validity = _layout(reader)
+    already_open = [tiles for tiles, other in list(_open_files.items()) if other == name != path]
+    tiles = already_open[-1] if already_open else FileTiles(NfzFile(name), PlaneCache(CACHE_BYTES))
+    _open_files[tiles] = name
+    raster, validity = as_geotiff(tiles.file.header)
     if path.endswith(SUFFIX):
-        if may_need_sidecar(raster) and (sidecar := skeleton(raster, None, False).get(SUFFIX)):
+        if may_need_sidecar(raster) and (sidecar := skeleton(raster, validity)[1]):
             return io.BytesIO(sidecar)
         raise FileNotFoundError("it needs no sidecar")
     if path == name and may_need_sidecar(raster) and not _gdal_reads_sidecars():
         cells_name = re.split(r"[/\\]", name)[-1] + CELLS_SUFFIX
-        return io.BytesIO(vrt_over(cells_name, raster, validity.nodata, validity.mask == "shared"))
-    return _tiff(reader)
+        return io.BytesIO(vrt_over(cells_name, raster, validity))
+    # A remote file's prefetcher reads ahead by itself, in fewer requests.
+    return TiffFile(virtual_tiff(tiles), thread_count(None), reads_ahead=not tiles.file.byte_source.remote)
 
 
-@gdal_callback
-def opener(path: str | os.PathLike[str], mode: str = "rb") -> BinaryIO:
-    """Presents a .nfz as a tiled GeoTIFF whose tiles are decoded on demand.
+class Opener(MultiByteRangeResourceContainer):
+    """Presents a .nfz as a tiled GeoTIFF with overviews, whose tiles are decoded on demand.
 
     Use it as `rasterio.open(path, opener=nfcodec.opener)`, and open one dataset for each thread.
 
@@ -106,9 +86,44 @@ def opener(path: str | os.PathLike[str], mode: str = "rb") -> BinaryIO:
         path: A path or URL that ends in .nfz.
         mode: Only reading is possible.
     """
-    with guarding_callbacks():
+
+    @gdal_callback
+    def open(self, path: str | os.PathLike[str], mode: str = "rb", **options: Any) -> BinaryIO:
+        with guarding_callbacks():
+            try:
+                return cast(BinaryIO, _open(os.fspath(path), mode))
+            except (KeyboardInterrupt, SystemExit) as error:
+                postpone(error, sys._getframe())
+                raise FileNotFoundError("interrupted") from None
+
+    __call__ = open
+
+    @gdal_callback
+    def isfile(self, path: str) -> bool:
+        if not path.endswith(SUFFIX):
+            return _is_nfz(path.removesuffix(CELLS_SUFFIX))
         try:
-            return cast(BinaryIO, _open(os.fspath(path), mode))
-        except (KeyboardInterrupt, SystemExit) as error:
-            postpone(error, sys._getframe())
-            raise FileNotFoundError("interrupted") from None
+            return self.size(path) > 0
+        except FileNotFoundError:
+            return False
+
+    @gdal_callback
+    def size(self, path: str) -> int:
+        with self.open(path) as file:
+            return file.seek(0, io.SEEK_END)
+
+    def isdir(self, path: str) -> bool:
+        return False
+
+    def ls(self, path: str) -> list[str]:
+        """With no listing, GDAL asks for each sidecar by name."""
+        raise FileNotFoundError("no such folder")
+
+    def mtime(self, path: str) -> int:
+        return 0
+
+    def rm(self, path: str) -> None:
+        raise NfzError("a .nfz can only be opened for reading")
+
+
+opener = Opener()

@@ -1,168 +1,207 @@
-"""A tiled TIFF that exists only as a file object, and gets each block when GDAL reads it.
+"""A tiled TIFF that is never stored: any range of its bytes is made when it is read.
 
-Blocks are stored-block Deflate. For an uncompressed TIFF, GDAL's direct I/O would turn a failed read into zeros.
+It holds its metadata, a table of its blocks, and then the blocks. Each block gets a slot of a fixed size, so that its
+place is known before it is made. Blocks are stored-block Deflate: in an uncompressed TIFF, GDAL's direct I/O would
+turn a failed read into zeros.
 """
 
-import io
-import logging
-import struct
-import sys
-import tempfile
+import bisect
+import math
 import zlib
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from xml.etree import ElementTree
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from rasterio.windows import Window
 
 from nfcodec.format.header import Raster
-from nfcodec.format.tiling import Box
-from nfcodec.format.validity import Nodata
-from nfcodec.gdal.environment import streaming
-from nfcodec.gdal.geotiff import BLOCK, create, interleaved
-from nfcodec.gdal.hidden_facts import as_vrt
-from nfcodec.gdal.sidecar import tag_elements
-from nfcodec.runtime.forks import watch_forks
-from nfcodec.runtime.interrupts import gdal_callback, guarding_callbacks, interruptible, is_interrupted, postpone
+from nfcodec.format.tiling import Box, Tiling
+from nfcodec.gdal.geotiff import BLOCK, Validity, interleaved
+from nfcodec.gdal.virtual import directories
+from nfcodec.gdal.virtual.directories import LONG, LONG8, Directory, Tag, entry
+from nfcodec.gdal.virtual.skeleton import skeleton
+from nfcodec.reader.axes import Axis
 
-TILE_OFFSETS = 324
-TILE_BYTE_COUNTS = 325
-LONG8 = 16
-ENTRY = struct.Struct("<HHQQ")
-# Gives (bands, rows, columns) for bands that count from 0; for None, the validity of the first band.
-Fetch = Callable[[list[int] | None, Box], np.ndarray]
-
-
-@contextmanager
-def _empty_tiff(raster: Raster, nodata: Nodata, masked: bool) -> Iterator[Path]:
-    with streaming(GDAL_TIFF_INTERNAL_MASK=True), tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "cells")
-        with create(path, raster, nodata, bigtiff="yes", sparse_ok="yes", endianness="little") as tiff:
-            if masked:
-                tiff.write_mask(np.zeros((1, 1), np.uint8), window=Window(0, 0, 1, 1))
-        yield path
+# Takes bands that count from 0, rows, columns, whether their validity is wanted in place of their cells, and threads.
+Fetch = Callable[[Sequence[int], Axis, Axis, bool, int], np.ndarray]
+# Over HTTP, GDAL reads whole pages. A slot that shared one with its neighbour would have both decoded.
+PAGE_BYTES = 2**14
+FIRST_READ_BYTES = 2**17  # Of GDAL's, at most. Opening the file must decode nothing.
+# The 2x and 4x overviews are computed from the raster's tiles, so a large block would decode many in vain.
+COMPUTED_BLOCKS = {2: 128, 4: 128}
+OVERVIEW_BLOCK = 256
+BLOCK_MULTIPLE = 16  # TIFF's rule for a block's sides.
+MAX_FETCH_BYTES = 2**25
+TABLE_ENTRY = np.dtype("<u8")
 
 
-def skeleton(raster: Raster, nodata: Nodata, masked: bool) -> dict[str, bytes]:
-    """A TIFF with no blocks and any sidecar, by suffix. GDAL writes them, so they are as in an exported file."""
-    with _empty_tiff(raster, nodata, masked) as tiff:
-        return {path.name.removeprefix(tiff.name): path.read_bytes() for path in tiff.parent.iterdir()}
+def _round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
 
 
-def vrt_over(tiff_name: str, raster: Raster, nodata: Nodata, masked: bool) -> bytes:
-    """A VRT that says all that the TIFF and its sidecar would, for a GDAL that reads no sidecars."""
-    with _empty_tiff(raster, nodata, masked) as tiff:
-        vrt = as_vrt(str(tiff), COPY_SRC_MDD="YES")
-    for source in vrt.iter("SourceFilename"):
-        source.text = tiff_name
-        source.set("relativeToVRT", "1")
-    for element, band in zip(vrt.findall("VRTRasterBand"), raster.bands, strict=True):
-        element.extend(tag_elements({namespace: tags for namespace, tags in band.tags.items() if namespace}))
-    return bytes(ElementTree.tostring(vrt, "utf-8"))
+class _Image(NamedTuple):
+    """The cells or the mask of the raster, or of one overview."""
+
+    tiling: Tiling
+    layers: list[range]  # The bands of each block of a tile.
+    is_mask: bool
+    slot_bytes: int
+
+    @property
+    def blocks(self) -> int:
+        return len(self.layers) * self.tiling.tiles
 
 
-class VirtualTiff(io.RawIOBase):
-    def __init__(self, raster: Raster, nodata: Nodata, masked: bool, fetch: Fetch, read_ahead: int) -> None:
+def _image(raster: Raster, factor: int, bands: int, is_mask: bool) -> _Image:
+    shape = raster.reduced_shape(factor)
+    side = BLOCK if factor == 1 else COMPUTED_BLOCKS.get(factor, OVERVIEW_BLOCK)
+    height, width = (min(side, _round_up(size, BLOCK_MULTIPLE)) for size in shape)
+    layers = [range(bands)] if interleaved(raster) else [range(band, band + 1) for band in range(bands)]
+    block_bytes = height * width * len(layers[0]) * (1 if is_mask else np.dtype(raster.dtype).itemsize)
+    slot_bytes = block_bytes + block_bytes // 1000 + 64  # With room for Deflate's headers.
+    if block_bytes >= PAGE_BYTES:
+        slot_bytes = _round_up(slot_bytes, PAGE_BYTES)
+    return _Image(Tiling(*shape, (height, width)), layers, is_mask, slot_bytes)
+
+
+class _Region(NamedTuple):
+    """A rectangle of blocks, which is fetched at once."""
+
+    image: _Image
+    bands: range
+    box: Box
+    numbers: list[int]
+
+
+class VirtualTiff:
+    """Safe across threads. Blocks are numbered through all its images."""
+
+    def __init__(self, raster: Raster, validity: Validity, fetch: Fetch, overview_factors: Sequence[int] = ()) -> None:
+        self._shape = (raster.height, raster.width)
         self._fetch = fetch
-        self._read_ahead = read_ahead
-        self._whole = Box(0, 0, raster.height, raster.width)
-        self._across = -(-raster.width // BLOCK)
-        self._tiles = self._across * -(-raster.height // BLOCK)
-        count = len(raster.bands)
-        self._layers: list[list[int] | None] = (
-            [[*range(count)]] if interleaved(raster) else [[band] for band in range(count)]
-        )
-        block_bytes = BLOCK**2 * np.dtype(raster.dtype).itemsize * (count if interleaved(raster) else 1)
-        # Every block gets the same room, so that its place is known before it is made.
-        self._slot = block_bytes + block_bytes // 1000 + 64
-        self._front = bytearray(skeleton(raster, nodata, masked)[""])
-        self._point_to_slots([len(self._layers) * self._tiles, *[self._tiles] * masked])
-        self._layers += [None] * masked
-        self._size = len(self._front) + len(self._layers) * self._tiles * self._slot
-        self._position = 0
-        self._current = (-1, b"")
-        self.error: Exception | None = None
-        self.after_fork()
-        watch_forks(self)
-        self._guard = ExitStack()
-        self._guard.enter_context(guarding_callbacks())
+        metadata, self.sidecar = skeleton(raster, validity)
+        front = bytearray(metadata.ljust(_round_up(len(metadata), TABLE_ENTRY.itemsize), b"\0"))
+        first = directories.first_directory(metadata)
+        masks = {"shared": 1, "per band": len(raster.bands)}.get(validity.mask, 0)
+        self._images: list[_Image] = []
+        described = []
+        for factor in (1, *overview_factors):
+            self._images.append(_image(raster, factor, len(raster.bands), is_mask=False))
+            described.append(first if factor == 1 else directories.overview_of(first))
+            if masks:
+                self._images.append(_image(raster, factor, masks, is_mask=True))
+                described.append(directories.mask_of(described[-1], masks > 1, front))
+        self._first_blocks = np.cumsum([0, *(image.blocks for image in self._images)])
+        self.blocks = int(self._first_blocks[-1])
+        # The directories' size does not depend on where the table and the slots are.
+        self._place_table(0)
+        self._place_table(len(front) + directories.packed_size(self._with_blocks(described)))
+        directories.replace_directories(front, self._with_blocks(described))
+        self._front = bytes(front)
 
-    def after_fork(self) -> None:
-        self._pool = ThreadPoolExecutor(max(self._read_ahead, 1))
-        self._pending: dict[int, Future[bytes]] = {}
+    def _place_table(self, start: int) -> None:
+        self._table_start = start
+        self.slots_start = _round_up(start + 2 * self.blocks * TABLE_ENTRY.itemsize, PAGE_BYTES) + FIRST_READ_BYTES
+        image_bytes = (image.blocks * image.slot_bytes for image in self._images)
+        self._image_starts = np.cumsum([self.slots_start, *image_bytes])
+        self.size = int(self._image_starts[-1])
 
-    def _point_to_slots(self, counts: list[int]) -> None:
-        front = self._front
-        (directory,) = struct.unpack_from("<Q", self._front, 8)
-        first = len(front) + 16 * sum(counts)
-        for count in counts:
-            (entries,) = struct.unpack_from("<Q", front, directory)
-            arrays = {TILE_OFFSETS: first + np.arange(count) * self._slot, TILE_BYTE_COUNTS: np.full(count, self._slot)}
-            for at in range(directory + 8, directory + 8 + entries * ENTRY.size, ENTRY.size):
-                if (tag := ENTRY.unpack_from(front, at)[0]) in arrays:
-                    ENTRY.pack_into(front, at, tag, LONG8, count, arrays[tag][0] if count == 1 else len(front))
-                    front += arrays[tag].astype("<u8").tobytes()
-            (directory,) = struct.unpack_from("<Q", front, directory + 8 + entries * ENTRY.size)
-            first += count * self._slot
+    def _with_blocks(self, described: list[Directory]) -> list[Directory]:
+        completed = []
+        for number, (image, directory) in enumerate(zip(self._images, described, strict=True)):
+            offsets = self._table_start + int(self._first_blocks[number]) * TABLE_ENTRY.itemsize
+            counts = offsets + self.blocks * TABLE_ENTRY.itemsize
+            if image.blocks == 1:  # A single value stands in the entry itself.
+                offsets, counts = int(self._image_starts[number]), image.slot_bytes
+            completed.append(
+                directory
+                | {
+                    Tag.HEIGHT: entry(LONG, image.tiling.whole.bottom),
+                    Tag.WIDTH: entry(LONG, image.tiling.whole.right),
+                    Tag.TILE_HEIGHT: entry(LONG, image.tiling.shape[0]),
+                    Tag.TILE_WIDTH: entry(LONG, image.tiling.shape[1]),
+                    Tag.TILE_OFFSETS: entry(LONG8, offsets, image.blocks),
+                    Tag.TILE_BYTE_COUNTS: entry(LONG8, counts, image.blocks),
+                }
+            )
+        return completed
 
-    def _make_block(self, number: int) -> bytes:
-        layer, tile = divmod(number, self._tiles)
-        top, left = (side * BLOCK for side in divmod(tile, self._across))
-        box = Box(top, left, top + BLOCK, left + BLOCK).clipped(self._whole)
-        cells = self._fetch(self._layers[layer], box)
-        block = np.zeros((BLOCK, BLOCK, len(cells)), cells.dtype.newbyteorder("<"))
-        block[: box.shape[0], : box.shape[1]] = cells.transpose(1, 2, 0)
-        return zlib.compress((np.packbits(block) if self._layers[layer] is None else block).data, 0).ljust(
-            self._slot, b"\0"
-        )
+    def _table(self, start: int, stop: int) -> bytes:
+        """Bytes of the table: every block's offset, and then every block's size."""
+        first, skipped = divmod(start, TABLE_ENTRY.itemsize)
+        entries = np.arange(first, min(math.ceil(stop / TABLE_ENTRY.itemsize), 2 * self.blocks))
+        blocks = entries % self.blocks
+        images = np.searchsorted(self._first_blocks, blocks, "right") - 1
+        sizes = np.array([image.slot_bytes for image in self._images])[images]
+        offsets = self._image_starts[images] + (blocks - self._first_blocks[images]) * sizes
+        return np.where(entries < self.blocks, offsets, sizes).astype(TABLE_ENTRY).tobytes()[skipped:][: stop - start]
 
-    @interruptible
-    def _block(self, number: int) -> bytes:
-        if number != self._current[0]:
-            # GDAL asks for one block at a time. While it goes in order, other cores decode the next ones.
-            last = min(number + 2 * self._read_ahead, (number // self._tiles + 1) * self._tiles - 1)
-            wanted = range(number, last + 1 if number == self._current[0] + 1 else number)
-            self._pending = {at: self._pending.get(at) or self._pool.submit(self._make_block, at) for at in wanted}
-            self._current = number, self._pending[number].result() if wanted else self._make_block(number)
-        return self._current[1]
+    def front(self, start: int, stop: int) -> bytes:
+        """Bytes before `slots_start`."""
+        table = self._table(*(max(end - self._table_start, 0) for end in (start, stop)))
+        return (self._front[start:stop] + table).ljust(stop - start, b"\0")
 
-    @gdal_callback
-    def read(self, size: int = -1) -> bytes:
-        parts = []
-        end = self._size if size < 0 else min(self._position + size, self._size)
-        while self._position < end and not is_interrupted():
-            number, offset = divmod(self._position - len(self._front), self._slot)
-            try:
-                data, offset = (self._front, self._position) if number < 0 else (self._block(number), offset)
-            except (KeyboardInterrupt, SystemExit) as error:
-                postpone(error, sys._getframe())
-                break
-            except Exception as error:
-                # An exception cannot pass through GDAL, but a short read makes it fail.
-                logging.getLogger("nfcodec").info("%s", error)
-                self.error = error
-                break
-            parts.append(data[offset : offset + end - self._position])
-            self._position += len(parts[-1])
-        return b"".join(parts)
+    def slot(self, block: int) -> range:
+        """A block's bytes in the file."""
+        number = bisect.bisect(self._first_blocks, block) - 1
+        size = self._images[number].slot_bytes
+        start = int(self._image_starts[number] + (block - self._first_blocks[number]) * size)
+        return range(start, start + size)
 
-    @gdal_callback
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
+    def blocks_in(self, start: int, stop: int) -> range:
+        """Those whose slots meet a range of the file."""
 
-    def readable(self) -> bool:
-        return True
+        def block_at(offset: int) -> int:
+            number = bisect.bisect(self._image_starts, offset) - 1
+            before = (offset - self._image_starts[number]) // self._images[number].slot_bytes
+            return int(self._first_blocks[number] + before)
 
-    def seekable(self) -> bool:
-        return True
+        start = max(start, self.slots_start)
+        return range(block_at(start), block_at(stop - 1) + 1) if start < stop else range(0)
 
-    @gdal_callback
-    def close(self) -> None:
-        super().close()
-        if hasattr(self, "_guard"):
-            self._pool.shutdown(cancel_futures=True)
-            self._guard.close()
+    def _region_of(self, block: int) -> _Region:
+        number = bisect.bisect(self._first_blocks, block) - 1
+        image = self._images[number]
+        layer, tile = divmod(block - int(self._first_blocks[number]), image.tiling.tiles)
+        return _Region(image, image.layers[layer], image.tiling.box(tile), [block])
+
+    def _regions(self, blocks: Sequence[int]) -> list[_Region]:
+        """Neighbours are joined along rows, and then equal rows are."""
+        regions = list(map(self._region_of, sorted(blocks)))
+        for follows in (_is_beside, _is_below):
+            joined: list[_Region] = []
+            for region in regions:
+                last = joined[-1] if joined else None
+                if (
+                    last
+                    and last.image is region.image
+                    and last.bands == region.bands
+                    and follows(last.box, region.box)
+                    and len(last.numbers + region.numbers) * last.image.slot_bytes <= MAX_FETCH_BYTES
+                ):
+                    box = Box(last.box.top, last.box.left, region.box.bottom, region.box.right)
+                    joined[-1] = last._replace(box=box, numbers=last.numbers + region.numbers)
+                else:
+                    joined.append(region)
+            regions = joined
+        return regions
+
+    def make(self, blocks: Sequence[int], threads: int) -> Iterator[tuple[int, bytes]]:
+        """Each block's number and its slot's bytes."""
+        for image, bands, box, numbers in self._regions(blocks):
+            height, width = image.tiling.whole.shape
+            rows = Axis(0, self._shape[0] / height, box.shape[0], box.top)
+            columns = Axis(0, self._shape[1] / width, box.shape[1], box.left)
+            cells = self._fetch(bands, rows, columns, image.is_mask, threads)
+            cells = cells * np.uint8(255) if image.is_mask else cells
+            for number, part in zip(numbers, box.blocks(*image.tiling.shape), strict=True):
+                block = np.zeros((*image.tiling.shape, len(bands)), cells.dtype.newbyteorder("<"))
+                block[: part.shape[0], : part.shape[1]] = cells[:, *part.within(box)].transpose(1, 2, 0)
+                yield number, zlib.compress(block.data, 0).ljust(image.slot_bytes, b"\0")
+
+
+def _is_beside(box: Box, other: Box) -> bool:
+    return (box.top, box.right) == (other.top, other.left)
+
+
+def _is_below(box: Box, other: Box) -> bool:
+    return (box.left, box.right, box.bottom) == (other.left, other.right, other.top)

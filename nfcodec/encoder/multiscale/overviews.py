@@ -1,0 +1,106 @@
+"""Encodes a file's overviews within their share of its size."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from nfcodec.encoder.assembly import EncodedRaster
+from nfcodec.encoder.layout import plane_groups, tile_shape
+from nfcodec.encoder.multiscale.plan import MultiscalePlan
+from nfcodec.encoder.multiscale.plane_encoder import PlaneStats
+from nfcodec.encoder.multiscale.quantizer_config import ErrorTarget, QuantizerConfig, configs_for
+from nfcodec.encoder.multiscale.starting_weights import SHAPES, starting_network
+from nfcodec.encoder.multiscale.trials import guides_at
+from nfcodec.encoder.plan import Plan
+from nfcodec.encoder.source import Source
+from nfcodec.encoder.weight_rounding import round_network
+from nfcodec.format.container import Front, pack_front
+from nfcodec.format.header import Group, Header, Notes, Plane, round_to_digits
+from nfcodec.format.multiscale.buffers import HEADS
+from nfcodec.format.network.weights import StoredNetwork, unpack_network
+
+MAX_SHARE = 0.05  # Of the whole file.
+# A network for any scale predicts an overview better than the file's own, which is worth its bytes from here on.
+MIN_BYTES_FOR_NETWORKS = 20_000
+LOOSEST_BOUND = 1 / 32  # Of the raster's range. Beyond it, the finest overview is left out instead.
+SECTION_BYTES = 4
+
+
+class _Encoder:
+    def __init__(self, base: EncodedRaster, encode: Callable[[Source, Plan], EncodedRaster]) -> None:
+        self._front: Front = base.front
+        self._encode = encode
+        self.budget = base.size * MAX_SHARE / (1 - MAX_SHARE)
+        header = base.front.header
+        self._groups = plane_groups(header.raster)
+        self._modelled = [plane for plane in range(header.raster.planes) if not header.raster.is_exact(plane)]
+        self._shares_networks = self.budget < MIN_BYTES_FOR_NETWORKS and all(
+            header.planes[plane].network is not None for plane in self._modelled
+        )
+        ranges = [span[1] - span[0] for plane in self._modelled if (span := header.planes[plane].range)]
+        self.extent = min(max(ranges, default=0.0), 1e300)
+
+    def _networks(self) -> tuple[list[StoredNetwork], list[Group]]:
+        header = self._front.header
+        if self._shares_networks:
+            pairs = zip(self._front.networks, header.networks, strict=True)
+            networks = [StoredNetwork(unpack_network(data, shape, HEADS), shape.weights) for data, shape in pairs]
+            return networks, [Group([Plane(p.network, p.guides) for p in group.planes]) for group in header.groups]
+        hidden = SHAPES[2 if self.budget >= MIN_BYTES_FOR_NETWORKS else 0]
+        counts = range(max(guides_at(len(group) - 1) for group in self._groups) + 1)
+        groups = [Group([Plane(guides_at(at), guides_at(at)) for at in range(len(group))]) for group in self._groups]
+        return [round_network(starting_network(hidden, guides), "int8") for guides in counts], groups
+
+    def encode(self, source: Source, bound: float) -> EncodedRaster:
+        raster = source.raster
+        dtype = raster.plane_type(0)
+        networks, groups = self._networks()
+        plain = QuantizerConfig(ErrorTarget(bound), self._front.header.notes.sea_level)
+        bits = 8 * self.budget / raster.cells
+        config = replace(configs_for(plain, bits, 0.0, plain.target.nominal_step(dtype))[0], seam_narrowing=0.0)
+        stats = PlaneStats(None, np.zeros(0))
+        plane_stats = [stats if plane in self._modelled else None for plane in range(raster.planes)]
+        header = Header(raster, groups, config.model, Notes(), tile_shape(raster))
+        plan = MultiscalePlan(header, networks, b"", config, plane_stats, borrows_networks=self._shares_networks)
+        return self._encode(source, plan)
+
+
+def _first_bound(header: Header, extent: float) -> float:
+    notes = header.notes
+    if header.raster.plane_type(0).kind == "f" and notes.lossless:
+        return extent * 2.0**-20  # Means have more digits than their cells, and those say nothing.
+    return 0.0 if notes.lossless else notes.bound or 2 * notes.rmse
+
+
+def _size(overviews: list[EncodedRaster]) -> int:
+    return sum(len(pack_front(overview.front)) + overview.chunk_bytes + SECTION_BYTES for overview in overviews)
+
+
+def encode_overviews(
+    base: EncodedRaster, sources: list[Source], required: bool, encode: Callable[[Source, Plan], EncodedRaster]
+) -> list[EncodedRaster]:
+    """At the file's own bound if they fit, or else at a looser one. If even that is too large, the finest are left out.
+
+    Where none would be left, `required` ones are kept whatever their share.
+    """
+    encoder = _Encoder(base, encode)
+    tightest = _first_bound(base.front.header, encoder.extent)
+    floor = 0.0 if base.front.header.raster.plane_type(0).kind == "f" else 1.0
+    for first in range(len(sources)):
+        bound = tightest
+        while True:
+            # Each coarser overview has a quarter of the cells, and so can afford half the error.
+            bounds = [max(round_to_digits(bound / 2**number, 2), tightest) for number in range(len(sources) - first)]
+            overviews = list(map(encoder.encode, sources[first:], bounds))
+            size = _size(overviews)
+            if size <= encoder.budget:
+                return overviews
+            # A bit more for each cell halves the error, and at low rates the size goes with the bound.
+            excess_bits = 8 * (size - encoder.budget) / sum(source.raster.cells for source in sources[first:])
+            factor = max(2 ** min(excess_bits, 16), min(size / encoder.budget, 2), 1.15)
+            looser = max(bound * factor, bound + floor)
+            if not bound < looser <= encoder.extent * LOOSEST_BOUND:
+                break
+            bound = looser
+    return [encoder.encode(source, tightest) for source in sources] if required else []

@@ -1,0 +1,1 @@
+"""Virtual TIFFs over HTTP, for any program that uses GDAL."""
