@@ -65,6 +65,9 @@ def commands(source):
             "compress", source, "-o", "first.nfz", "--effort=0", "--max-error=10", NUMBA_CACHE_DIR=cache
         )
     yield "first `nfz compress --effort 0`, compiling kernels", f"{seconds:.1f} s"
+    with tempfile.TemporaryDirectory() as cache:
+        seconds, _ = command("decompress", "first.nfz", NUMBA_CACHE_DIR=cache)
+    yield "first `nfz decompress`, compiling kernels", f"{seconds:.1f} s"
     for title, arguments in {
         "`nfz compress --effort 0`": ["compress", source, "-o", "tile.nfz", "--overwrite", "--effort=0"],
         "`nfz compress`": ["compress", source, "-o", "tile.nfz", "--overwrite"],

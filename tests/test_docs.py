@@ -14,6 +14,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("spec/**/*.md"))]
 # .ci/run runs the make targets and installs the wheel; the benchmarks take too long.
 RUN_ELSEWHERE = ("make ", "pytest ", "PYTHONPATH=", "python -m spec", "pip install", "python benchmarks/")
+# These need GDAL's programs, or never end, or take long. Each has tests of its own.
+RUN_ELSEWHERE += ("nfz exec", "nfz serve", "nfz prepare")
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ Fetch = Callable[[Sequence[int], Axis, Axis, bool, int], np.ndarray]
 PAGE_BYTES = 2**14
 FIRST_READ_BYTES = 2**17  # Of GDAL's, at most. Opening the file must decode nothing.
 # The 2x and 4x overviews are computed from the raster's tiles, so a large block would decode many in vain.
-COMPUTED_BLOCKS = {2: 128, 4: 128}
+COMPUTED_BLOCKS = {2: 64, 4: 64}
 OVERVIEW_BLOCK = 256
 BLOCK_MULTIPLE = 16  # TIFF's rule for a block's sides.
 MAX_FETCH_BYTES = 2**25
