@@ -66,20 +66,26 @@ def _many(sources: tuple[str, ...], folder: str | None, as_json: bool, quiet: bo
 @click.argument("sources", metavar="SRC...", nargs=-1, required=True)
 @click.option("-o", "--output", metavar="OUT", help="A file, or a folder for several.  [default: SRC.nfz]")
 @terminal.encoder_options()
+@click.option("--all-variables", is_flag=True, help="Write NAME.VARIABLE.nfz for each gridded variable.")
 @click.option("--scheduler", metavar="ADDRESS", help="Spread the files over this Dask cluster.")
 @click.option("--skip-existing", is_flag=True, help="Leave out files whose output exists, to resume a batch.")
 @terminal.overwrite
 @terminal.as_json
 @terminal.quiet
 def compress(
-    sources: tuple[str, ...], output: str | None, scheduler: str | None, skip_existing: bool, **options: Any
+    sources: tuple[str, ...],
+    output: str | None,
+    scheduler: str | None,
+    skip_existing: bool,
+    all_variables: bool,
+    **options: Any,
 ) -> None:
     """Compress rasters into .nfz files. With no target, every bit comes back."""
     names_file = output is not None and output.lower().endswith(".nfz") and not Path(output).is_dir()
     if names_file and (len(sources) > 1 or scheduler):
         raise click.UsageError("-o must be a folder for several files or with --scheduler")
-    if len(sources) > 1 or scheduler or (skip_existing and not names_file):
-        _many(sources, output, scheduler=scheduler, skip_existing=skip_existing, **options)
+    if len(sources) > 1 or scheduler or all_variables or (skip_existing and not names_file):
+        _many(sources, output, scheduler=scheduler, skip_existing=skip_existing, all_variables=all_variables, **options)
     elif skip_existing and Path(str(output)).exists():
         _skip(sources[0], str(output), **options)
     else:

@@ -79,7 +79,14 @@ def _rounding(report: "Report") -> list[tuple[str, str | None]]:
 def _scaled_error(report: "Report") -> str | None:
     if report.lossless or not (physical := report.physical):
         return None
-    return f"scaled: RMSE {figure(physical['rmse'])}, maximum {figure(physical['max_error'])} {physical['unit'] or ''}"
+    errors = f"RMSE {figure(physical['rmse'])}, maximum {figure(physical['max_error'])}"
+    bound = f", guaranteed at most {physical['bound']:g}" if physical["bound"] else ""
+    return f"scaled: {errors}{bound} {physical['unit'] or ''}".rstrip()
+
+
+def _variable(report: "Report") -> str | None:
+    dimensions = ", ".join(f"{name}: {size}" for name, size in report.dimensions.items())
+    return report.variable and f"{report.variable} ({dimensions})"
 
 
 def describe(report: "Report") -> list[str]:
@@ -88,6 +95,8 @@ def describe(report: "Report") -> list[str]:
     between = report.between_rmse
     rows = [
         ("raster", _raster(report)),
+        ("variable", _variable(report)),
+        ("", report.irregular and f"no transform: {report.irregular}"),
         ("size", f"{report.bytes:,} bytes, ratio {report.ratio:,.2f}, {report.bits_per_cell:.3g} bits a cell"),
         (
             "holds",

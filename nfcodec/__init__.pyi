@@ -13,9 +13,11 @@ from .analysis.verification import verify as verify
 from .api.compression import compress as compress
 from .api.compression import encode as encode
 from .api.decompression import decompress as decompress
+from .api.opening import open as open
 from .api.preparation import prepare as prepare
 from .api.qgis import write_qgis_plugin as write_qgis_plugin
 from .api.sources import RasterSource as RasterSource
+from .api.writer import Writer as Writer
 from .batch import Outcome as Outcome
 from .batch import compress_many as compress_many
 from .encoder.options import Options as Options
@@ -30,7 +32,6 @@ from .io.byte_sources import Location as Location
 from .names import redact as redact
 from .reader.arrays import decode as decode
 from .reader.reader import Reader as Reader
-from .reader.reader import open as open
 from .reader.report import OutputReport as OutputReport
 from .reader.report import PhysicalErrors as PhysicalErrors
 from .reader.report import Report as Report

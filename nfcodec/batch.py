@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import os
+import re
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from nfcodec.analysis.verification import verify
 from nfcodec.api.compression import compress
+from nfcodec.api.sources import variables_of
 from nfcodec.encoder.options import Options, byte_budget, check_options, describes_options, is_lossy
 from nfcodec.encoder.source import nodata_text
 from nfcodec.errors import NfzError, OptionError, explained, import_extra
 from nfcodec.format.header import round_to_digits
 from nfcodec.io.outputs import default_output, discard_drafts, make_folder
 from nfcodec.names import display_name, is_nfz_name
+from nfcodec.raster.crs import parse_crs
 from nfcodec.reader.file import NfzFile
 from nfcodec.reader.report import Report, report_of
 from nfcodec.runtime.progress import Progress, no_progress
@@ -64,6 +67,9 @@ def _shortfall(file: NfzFile, options: Options) -> str | None:
         notes.declared_nodata and nodata_text(options["nodata"]) != header.raster.bands[0].nodata
     ):
         return "it was made with another `nodata`"
+    assigned = (header.raster.crs or header.raster.gcp_crs) if notes.assigned_crs else None
+    if (assigned and parse_crs(assigned)) != (options["assign_crs"] and parse_crs(options["assign_crs"])):
+        return "it was made with another `assign_crs`"
     if options["overviews"] != "auto" and has_overviews != (options["overviews"] == "yes"):
         return "it has overviews" if has_overviews else "it has no overviews"
     if (budget := byte_budget(options, header.raster.raw_bytes)) is not None and size > budget:
@@ -110,8 +116,17 @@ def _cluster(address: str) -> Iterator[Executor]:
         yield client.get_executor(pure=False)
 
 
-def _outputs(sources: list[str], folder: Path | None) -> list[Path]:
-    outputs = [default_output(source, ".nfz") for source in sources]
+def _each_variable(sources: list[str]) -> Iterator[tuple[str, str | None]]:
+    for source in sources:
+        variables: list[Any] = []
+        with suppress(NfzError):  # It fails again, as an outcome of its own.
+            variables = variables_of(source)
+        yield from ((source, variable) for variable in variables or [None])
+
+
+def _outputs(sources: list[str], variables: list[str | None], folder: Path | None) -> list[Path]:
+    suffixes = [".nfz" if name is None else "." + re.sub(r"[^\w+-]", "_", name) + ".nfz" for name in variables]
+    outputs = list(map(default_output, sources, suffixes))
     outputs = [folder / output.name for output in outputs] if folder else outputs
     # Some file systems ignore case.
     keys = [str(output.resolve()).casefold() for output in outputs]
@@ -128,6 +143,7 @@ def compress_many(
     sources: Iterable[str | os.PathLike[str]],
     folder: str | os.PathLike[str] | None = None,
     *,
+    all_variables: bool = False,
     skip_existing: bool = False,
     overwrite: bool = False,
     executor: Executor | None = None,
@@ -140,6 +156,7 @@ def compress_many(
     Args:
         sources: Paths or URLs that GDAL reads.
         folder: Where the outputs go. With one source, it may be the output's own name.
+        all_variables: Whether to write NAME.VARIABLE.nfz for each gridded variable of each source.
         skip_existing: Whether to leave out a source whose output exists and meets the target.
         overwrite: Whether to replace existing outputs.
         executor: Any `concurrent.futures` executor whose workers see the same paths.
@@ -150,7 +167,7 @@ def compress_many(
         **options
 
     Returns:
-        An Outcome for each source, in order.
+        An Outcome for each source, or for each variable, in order.
     """
     threads = thread_count(check_options(options)["threads"])
     if isinstance(sources, str | os.PathLike) or (skip_existing and overwrite):
@@ -158,10 +175,17 @@ def compress_many(
             "`skip_existing` and `overwrite` cannot be combined" if overwrite else "sources must be a list of paths"
         )
     names = [os.fspath(source) for source in sources]
+    variables: list[str | None] = [None] * len(names)
+    if all_variables:
+        if options.get("variable") or is_nfz_name(folder):
+            raise OptionError("`all_variables` writes several files; leave out `variable`, and give a folder")
+        pairs = list(_each_variable(names))
+        names = [name for name, _ in pairs]
+        variables = [variable for _, variable in pairs]
     if len(names) == 1 and is_nfz_name(folder) and not os.path.isdir(folder or ""):
         outputs = [Path(folder or "")]
     else:
-        outputs = _outputs(names, None if folder is None else Path(folder))
+        outputs = _outputs(names, variables, None if folder is None else Path(folder))
         if folder is not None:
             make_folder(folder)
     shown = [display_name(name) for name in names]
@@ -194,7 +218,8 @@ def compress_many(
                 source = str(Path(source).absolute()) if Path(source).exists() else source
                 output = output.absolute()
             may_exist = at in existing or not local
-            job = partial(_compress_one, source, output, overwrite, watch if local else no_progress, options, may_exist)
+            chosen = options | {"variable": variables[at] or options.get("variable")}
+            job = partial(_compress_one, source, output, overwrite, watch if local else no_progress, chosen, may_exist)
             futures[executor.submit(job)] = at
         try:
             progress("compressing", len(outcomes), len(names))

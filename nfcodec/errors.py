@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from types import ModuleType
 
 from nfcodec.names import redact, without_secrets_of
@@ -65,4 +66,6 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise NfzError(f'this needs {module}; in nfcodec\'s source folder, run: pip install ".[{extra}]"') from error
+        folder = "." if find_spec("torch") else "./packaging/lite"
+        advice = f'in nfcodec\'s source folder, run: pip install "{folder}[{extra}]"'
+        raise NfzError(f"this needs {module}; {advice}") from error

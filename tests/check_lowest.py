@@ -8,7 +8,14 @@ import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-TESTS = ["test_text_grids.py", "test_longitudes.py", "test_remote.py", "test_reader.py", "test_credentials.py"]
+TESTS = [
+    "test_text_grids.py",
+    "test_longitudes.py",
+    "test_remote.py",
+    "test_reader.py",
+    "test_credentials.py",
+    "test_writing.py",
+]
 TEST_TOOLS = ["hypothesis", "pytest", "pytest-xdist"]
 
 project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]

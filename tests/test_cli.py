@@ -39,7 +39,7 @@ def test_quiet_prints_nothing_and_scales_give_physical_units(nfz, tmp_path):
 
     write(tmp_path / "cm.tif", terrain(dtype="int16"), edit=in_centimetres)
     assert nfz("compress", "cm.tif", "--max-error", 5, "--effort", 0, "--quiet") == (0, "", "")
-    assert "maximum 0.05 m" in nfz("info", "cm.nfz").out
+    assert "maximum 0.05, guaranteed at most 0.05 m" in nfz("info", "cm.nfz").out
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,13 @@ ROOT = Path(__file__).parents[1]
 def test_the_light_package_is_the_main_one_without_torch():
     main, lite = (tomllib.loads((ROOT / at / "pyproject.toml").read_text()) for at in (".", "packaging/lite"))
     project = main["project"]
-    project["dependencies"] = [line for line in project["dependencies"] if not line.startswith("torch")]
     extras = project["optional-dependencies"]
+    extras["netcdf"] = [line for line in project["dependencies"] if line.startswith(("netCDF4", "xarray"))]
+    extras["xarray"].append(extras["netcdf"][1])
+    extras["all"] = [line.replace("nfcodec[", "nfcodec-lite[netcdf,") for line in extras["all"]]
+    left_out = ("torch", *extras["netcdf"])
+    project["dependencies"] = [line for line in project["dependencies"] if not line.startswith(left_out)]
     del extras["dev"], project["readme"]
-    extras["all"] = [line.replace("nfcodec", "nfcodec-lite") for line in extras["all"]]
     assert lite["project"] == project | {"name": "nfcodec-lite", "description": lite["project"]["description"]}
     folders = lite["tool"]["setuptools"]["package-dir"]
     folders.update({name: Path(os.path.normpath(f"packaging/lite/{at}")).as_posix() for name, at in folders.items()})

@@ -328,17 +328,6 @@ def test_an_export_that_drops_metadata_is_refused(tmp_path, case, name, loss):
         nfcodec.decompress(packed, tmp_path / name)
 
 
-def test_irregular_coordinates_are_refused(tmp_path):
-    with netcdf_file(source := tmp_path / "uneven.nc", "w") as file:
-        for name, unit, values in (("lat", "north", np.arange(1.0, 9) ** 2), ("lon", "east", np.arange(9.0))):
-            file.createDimension(name, len(values))
-            file.createVariable(name, "f8", (name,))[:] = values
-            file.variables[name].units = f"degrees_{unit}"
-        file.createVariable("z", "f4", ("lat", "lon"))[:] = 1
-    with pytest.raises(nfcodec.NfzError, match="irregular coordinates"):
-        nfcodec.compress(source)
-
-
 def test_bands_that_share_a_mask_keep_their_own_holes_on_another_grid(tmp_path):
     cells = np.array([holed(np.nan, "float32"), DEM])
     source = write(tmp_path / "source.tif", cells, edit=lambda dataset: dataset.write_mask(DEM < 600))

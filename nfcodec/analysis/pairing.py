@@ -1,14 +1,17 @@
 """A .nfz beside its source, tile by tile."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 from nfcodec.api.sources import RasterSource, open_source
+from nfcodec.cf.locations import find_netcdf
 from nfcodec.encoder.source import Source
 from nfcodec.encoder.streaming import read_tiles
 from nfcodec.errors import NfzError
 from nfcodec.format.tiling import Box
+from nfcodec.gdal.sources.dataset import open_dataset_source
 from nfcodec.raster.masked_cells import MaskedCells
 from nfcodec.reader.file import NfzFile
 from nfcodec.reader.tiles import TileProvider
@@ -27,12 +30,20 @@ class Pair(NamedTuple):
 
 @contextmanager
 def open_matching(path: RasterSource, file: NfzFile, variable: str | None) -> Iterator[Source]:
-    """The source, read with the `variable` and `nodata` that the file was made with."""
+    """The source, read with the `variable`, `nodata` and `assign_crs` that the file was made with."""
     raster = file.header.raster
     notes = file.header.notes
-    if variable is None and (not hasattr(path, "read") or getattr(path, "subdatasets", None)):
+    if variable is None and (isinstance(path, str | os.PathLike) or getattr(path, "subdatasets", None)):
         variable = notes.variable
-    with open_source(path, variable, raster.bands[0].nodata_value if notes.declared_nodata else None) as source:
+    nodata = raster.bands[0].nodata_value if notes.declared_nodata else None
+    crs = (raster.crs or raster.gcp_crs) if notes.assigned_crs else None
+    # A file with no variable was made from the netCDF as GDAL shows it.
+    as_gdal_shows_it = raster.variable is None and find_netcdf(path)
+    with (
+        open_dataset_source(path, variable, nodata, crs)
+        if as_gdal_shows_it
+        else open_source(path, variable, nodata, crs, lossy=not notes.lossless) as source
+    ):
         found, wanted = (
             f"{len(described.bands)} x {described.height} x {described.width} {described.dtype}"
             for described in (source.raster, raster)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -12,11 +13,13 @@ from nfcodec.api.sources import RasterSource
 from nfcodec.encoder.error_stats import distances
 from nfcodec.encoder.source import Source
 from nfcodec.errors import FormatError
+from nfcodec.format.container import unseal_chunk
 from nfcodec.io.byte_sources import Location
 from nfcodec.raster.crs import parse_crs
 from nfcodec.reader.cache import DEFAULT_CACHE_BYTES, PlaneCache
 from nfcodec.reader.file import NfzFile
 from nfcodec.reader.file_tiles import FileTiles, all_chunks
+from nfcodec.reader.variables import array_from
 from nfcodec.runtime.progress import Progress, no_progress, reported
 from nfcodec.runtime.threads import ordered_map, thread_count
 
@@ -35,11 +38,26 @@ def _check_chunks(file: NfzFile, threads: int, progress: Progress) -> None:
 
     with file.expecting(range(len(chunks))):
         faults = list(filter(None, reported(ordered_map(fault, chunks, threads), "checking", len(chunks), progress)))
+    for attachment in range(len(file.attachments)):
+        if problem := fault(partial(file.attachment, attachment)):
+            faults.append(f"a coordinate is damaged: {problem}")
     if (size := file.byte_source.size()) is not None and size > file.size:
         faults.append(f"{size - file.size} bytes follow its end")
     if faults:
         more = [f"and {len(faults) - MAX_NAMED} more"] if len(faults) > MAX_NAMED else []
         raise FormatError(f"{file.name}: " + "; ".join(faults[:MAX_NAMED] + more))
+
+
+def _check_steps(source: Source, tiles: FileTiles, mismatch: str) -> None:
+    """The coordinates of the variable's dimensions."""
+    given, stored = source.raster.variable, tiles.raster.variable
+    if not (given and stored and given.from_memory == stored.from_memory):
+        return
+    for name in given.companions.keys() & stored.companions.keys() & set(stored.dimensions):
+        ours, theirs = stored.companions[name].values, given.companions[name].values
+        found = array_from(source.name, lambda at: unseal_chunk(at, source.attachments[at]), theirs)
+        if not np.array_equal(array_from(tiles.name, tiles.file.attachment, ours), found):
+            raise FormatError(f"{mismatch}: the coordinate {name} differs")
 
 
 def _check_source(source: Source, tiles: FileTiles, threads: int, progress: Progress) -> float:
@@ -57,6 +75,8 @@ def _check_source(source: Source, tiles: FileTiles, threads: int, progress: Prog
     ]
     if meanings[0] != meanings[1]:
         raise FormatError(f"{mismatch}: the nodata, scale or offset differs")
+
+    _check_steps(source, tiles, mismatch)
 
     def largest_error(pair: Pair) -> float:
         before = pair.source

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-import os
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Unpack
+from typing import Any, Unpack, cast
 
+from affine import Affine
 from numpy.typing import ArrayLike
 
-from nfcodec.api.sources import RasterSource, ReaderSource, open_source
+from nfcodec.api.sources import RasterSource, ReaderSource, is_data_array, open_source
 from nfcodec.encoder.job import EncodingJob
 from nfcodec.encoder.options import Options, changed_options, check_options, describes_options, is_lossy
 from nfcodec.encoder.pipeline import encode_to_bytes, write_file
 from nfcodec.encoder.repacking import repack
-from nfcodec.encoder.source import ArraySource
+from nfcodec.encoder.source import ArraySource, Source
 from nfcodec.errors import NfzError, OptionError
-from nfcodec.io.outputs import choose_output, staged
+from nfcodec.format.header import Raster
+from nfcodec.io.destinations import Destination, Output, choose_destination
 from nfcodec.names import is_nfz_name
+from nfcodec.raster.crs import CrsLike, parse_crs
+from nfcodec.raster.georeferencing import check_transform, wrap_period
 from nfcodec.reader.file_tiles import FileTiles
 from nfcodec.reader.reader import Reader
 from nfcodec.reader.report import Report, info
@@ -29,21 +32,28 @@ def _is_nfz(src: RasterSource) -> bool:
 
 
 def _with_other_overviews(
-    src: RasterSource, dst: str | os.PathLike[str] | None, overwrite: bool, progress: Progress, options: Options
+    src: Any, dst: Output | None, overwrite: bool, progress: Progress, options: Options
 ) -> Report:
     with nullcontext(src) if isinstance(src, Reader) else Reader(src, threads=1) as reader:
         source = ReaderSource(reader)
-        output = choose_output(dst, source.name, ".nfz")
-        with staged(output, source.files, overwrite) as draft, draft.open("w+b") as file:
+        destination = choose_destination(dst, source.name, overwrite)
+        with destination.staged(source.files) as draft, draft.open("w+b") as file:
             job = EncodingJob(source, options, progress, str(draft.parent))
             repack(job, FileTiles(reader.file, reader.cache)).write(file, job.threads, progress)
-            return replace(info(file), path=str(output))
+            return replace(info(file), path=destination.name)
+
+
+def write_source(source: Source, destination: Destination, options: Options, progress: Progress) -> Report:
+    with destination.staged(source.files) as draft, draft.open("w+b") as file:
+        write_file(EncodingJob(source, options, progress, str(draft.parent)), file)
+        source.check_unchanged()
+        return replace(info(file), path=destination.name)
 
 
 @describes_options
 def compress(
     src: RasterSource,
-    dst: str | os.PathLike[str] | None = None,
+    dst: Output | None = None,
     *,
     overwrite: bool = False,
     progress: Progress = no_progress,
@@ -54,9 +64,10 @@ def compress(
     The file gets its name only after it has been decoded and checked. Errors are in the raster's stored values.
 
     Args:
-        src: A path or URL that GDAL reads, an open rasterio dataset, or an open .nfz. Given a .nfz and only
-            `overviews`, it adds or removes those and leaves the tiles as they are.
-        dst: The file to write, or its folder. By default it is `src` with the suffix .nfz.
+        src: A path or URL that GDAL reads, a DataArray, an open rasterio dataset, or an open .nfz. Given a .nfz and
+            only `overviews`, it adds or removes those and leaves the tiles as they are.
+        dst: The file to write or its folder, as a path or an fsspec URL, or a binary file object. By default
+            it is `src` with the suffix .nfz.
         overwrite: Whether to replace an existing output. An input is never replaced.
         progress: Called with a stage's name, the work done and the work in all.
 
@@ -70,15 +81,13 @@ def compress(
         and not changed_options(options) - {"overviews", "threads", "effort"}
     ):
         return _with_other_overviews(src, dst, overwrite, progress, options)
-    with open_source(src, options["variable"], options["nodata"]) as source:
+    if dst is None and is_data_array(src):
+        raise OptionError("give `dst`; no name follows from an array")
+    with open_source(src, options["variable"], options["nodata"], options["assign_crs"], is_lossy(options)) as source:
         if source.rounded_members and not is_lossy(options):
             problem = f"{source.rounded_members[0]} has more digits than GDAL reads through a VRT"
             raise NfzError(f"{problem}; compress it by itself, or give `max_error`")
-        output = choose_output(dst, source.name, ".nfz")
-        with staged(output, source.files, overwrite) as draft, draft.open("w+b") as file:
-            write_file(EncodingJob(source, options, progress, str(draft.parent)), file)
-            source.check_unchanged()
-            report = replace(info(file), path=str(output))
+        report = write_source(source, choose_destination(dst, source.name, overwrite), options, progress)
     if 0 < source.stored_bytes < report.bytes:
         growth = f"it is larger than its source, which takes {source.stored_bytes:,} bytes"
         return replace(report, advice="; ".join(filter(None, [report.advice, growth])))
@@ -86,17 +95,49 @@ def compress(
 
 
 @describes_options
-def encode(array: ArrayLike, *, progress: Progress = no_progress, **options: Unpack[Options]) -> bytes:
+def encode(
+    array: ArrayLike,
+    *,
+    crs: CrsLike | None = None,
+    transform: Affine | None = None,
+    progress: Progress = no_progress,
+    **options: Unpack[Options],
+) -> bytes:
     """The bytes of a .nfz for an array. With no target, every bit comes back.
 
     Args:
-        array: 1-D, 2-D, or 3-D with bands first. A masked array keeps its mask.
+        array: Of any number of dimensions, with rows and columns last. A masked array keeps its mask. A DataArray
+            keeps its coordinates, attributes, CRS and nodata.
+        crs: The raster's CRS.
+        transform: From columns and rows to that CRS. A DataArray's follows from its coordinates.
         progress: Called with a stage's name, the work done and the work in all.
 
     Keyword Args:
         **options
     """
-    options = check_options(options)
+    options = check_options(options if crs is None else options | {"assign_crs": crs})
     if options["variable"] is not None:
         raise OptionError("an array has no variables")
-    return encode_to_bytes(EncodingJob(ArraySource(array, options["nodata"]), options, progress))
+    wkt = options["assign_crs"]
+    source: Source
+    if is_data_array(array):
+        from nfcodec.cf.data_arrays import data_array_source
+
+        if transform is not None:
+            raise OptionError("a DataArray's transform follows from its coordinates; leave out `transform`")
+        parsed = parse_crs(wkt) if wkt else None
+        source = data_array_source(cast(Any, array), options["nodata"], parsed, packs=False, lossy=is_lossy(options))
+    else:
+        source = ArraySource(array, options["nodata"])
+        _place(source.raster, wkt, transform)
+    return encode_to_bytes(EncodingJob(source, options, progress))
+
+
+def _place(raster: Raster, crs: str | None, transform: Affine | None) -> None:
+    if transform is not None:
+        if not isinstance(transform, Affine):  # Six numbers could be in GDAL's order or in Affine's.
+            raise OptionError("`transform` must be an Affine; for GDAL's six numbers, use Affine.from_gdal")
+        check_transform(transform, (raster.height, raster.width), "the array")
+        raster.transform = tuple(map(float, transform[:6]))  # type: ignore[assignment]
+    raster.crs = crs
+    raster.wrap = wrap_period(raster)

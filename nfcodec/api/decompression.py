@@ -15,7 +15,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import DTypeLike
 
-from nfcodec.api.sources import RasterSource
+from nfcodec.api.sources import RasterSource, netcdf_module
 from nfcodec.errors import OptionError, explained
 from nfcodec.format.header import Header, Raster
 from nfcodec.format.tiling import Box
@@ -31,11 +31,12 @@ from nfcodec.io.byte_sources import Location
 from nfcodec.io.outputs import choose_output, staged
 from nfcodec.names import is_nfz_name
 from nfcodec.raster.crs import CrsLike, crs_text, height_reference
-from nfcodec.raster.georeferencing import parse_rpcs
+from nfcodec.raster.georeferencing import check_regular, parse_rpcs
 from nfcodec.reader.axes import Axis
 from nfcodec.reader.reader import Reader
 from nfcodec.reader.render import Rendered, ResamplingLike, natural_dtype, parse_dtype, parse_resampling, render
 from nfcodec.reader.report import OutputReport, Report, report_of
+from nfcodec.reader.variables import with_variable_tags
 from nfcodec.runtime.progress import Progress, no_progress
 
 
@@ -53,7 +54,7 @@ def _on_grid(
     reader: Reader, grid: OutputGrid, axes: tuple[Axis, Axis] | None, dtype: np.dtype, added_error: float
 ) -> Raster:
     """The raster's description, with whatever counts in cells moved to the new grid."""
-    raster = replace(reader.file.header.decoded_raster(added_error), dtype=dtype.name)
+    raster = replace(with_variable_tags(reader.file, reader.file.header.decoded_raster(added_error)), dtype=dtype.name)
     if grid.crs != reader.crs:
         raster.crs = crs_text(grid.crs)
         heights = reader.crs and height_reference(reader.crs)
@@ -193,6 +194,11 @@ def decompress(
         path = choose_output(dst, reader.name, ".decoded.tif")
         target = choose_grid(reader, grid, res, template, bounds, crs)
         chosen = Driver.choose(path, driver, co or {})
+        as_variable = chosen.name == "netCDF" and raster.variable is not None and raster.variable.name is not None
+        if not as_variable:
+            check_regular(raster, reader.name)
+        elif co:
+            raise OptionError("a variable is written as netCDF-4 with Deflate; leave out `co`")
         axes = axes_of(target, reader)
         method = resampling.name if isinstance(resampling, Enum) else resampling
         turned = _turned_axes(reader, axes[1]) if axes else []
@@ -212,8 +218,10 @@ def decompress(
             rounded = raster.plane_type(0).kind == "f" and cell_type.kind in "iu"
             described = _on_grid(reader, target, axes, cell_type, chosen.added_error + 0.5 * rounded)
             described.bands = described.bands[: chosen.band_count(raster)]
-            output = RasterWriter(described, validity, cells, reader.threads, progress)
-            output.write(draft, chosen)
+            if as_variable:
+                netcdf_module("export").NetcdfWriter(reader.file, described, cells, progress).write(draft)
+            else:
+                RasterWriter(described, validity, cells, reader.threads, progress).write(draft, chosen)
         report = report_of(reader.file)
     written = OutputReport(
         path=str(path),

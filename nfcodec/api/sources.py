@@ -1,23 +1,38 @@
 """A Source over an open .nfz, and the choice among all kinds of source."""
 
+from __future__ import annotations
+
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
-from typing import TypeAlias
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
+from msgspec.structs import replace
 from rasterio.io import DatasetReader
 
+from nfcodec.cf.locations import NetcdfLocation, find_netcdf, local_copy
 from nfcodec.encoder.source import Source
-from nfcodec.errors import OptionError
+from nfcodec.errors import OptionError, import_extra
+from nfcodec.format.container import seal_chunk
 from nfcodec.format.tiling import Box
 from nfcodec.format.validity import Nodata
-from nfcodec.gdal.sources.dataset import open_dataset_source
+from nfcodec.gdal.sources.dataset import open_dataset_source, subdataset_names
+from nfcodec.gdal.sources.files import Revisions, local_files
+from nfcodec.names import display_name
+from nfcodec.raster.crs import parse_crs
+from nfcodec.raster.georeferencing import assign_crs
 from nfcodec.reader.reader import Reader
 from nfcodec.reader.render import box_axes, render
 
-RasterSource: TypeAlias = str | os.PathLike[str] | DatasetReader | Reader
+if TYPE_CHECKING:
+    from xarray import DataArray
+
+RasterSource: TypeAlias = "str | os.PathLike[str] | DatasetReader | Reader | DataArray"
 
 
 class ReaderSource(Source):
@@ -26,6 +41,7 @@ class ReaderSource(Source):
         self.name = reader.name
         self.raster = reader.file.header.decoded_raster()
         location = reader.file.byte_source.location
+        self.attachments = [seal_chunk(at, reader.file.attachment(at)) for at in range(len(reader.file.attachments))]
         self.files = [location] if isinstance(location, Path) else []
 
     def read_bands(self, bands: list[int], box: Box) -> np.ndarray:
@@ -42,13 +58,72 @@ class ReaderSource(Source):
         return mask
 
 
+def is_data_array(source: object) -> bool:
+    """Whoever has one has imported xarray."""
+    xarray = sys.modules.get("xarray")
+    if xarray and isinstance(source, xarray.Dataset):
+        raise OptionError(f"a Dataset has several variables; give one of them: {', '.join(map(str, source))}")
+    return bool(xarray and isinstance(source, xarray.DataArray))
+
+
+def netcdf_module(name: str) -> ModuleType:
+    """One of `nfcodec.cf` that needs what the light install may lack."""
+    import_extra("xarray", "netcdf")
+    import_extra("netCDF4", "netcdf")
+    return import_module(f"nfcodec.cf.{name}")
+
+
+def variables_of(location: str) -> list[str]:
+    """Empty if the file has no named variables."""
+    if not (netcdf := find_netcdf(location)):
+        return subdataset_names(location)
+    with local_copy(netcdf.location) as path:
+        return list(netcdf_module("netcdf").variable_names(path, display_name(location)))
+
+
 @contextmanager
-def open_source(source: RasterSource, variable: str | None = None, nodata: Nodata = None) -> Iterator[Source]:
-    """`source` is a path, an open rasterio dataset or a Reader. Those that are open stay so."""
-    if not isinstance(source, Reader):
-        with open_dataset_source(source, variable, nodata) as found:
-            yield found
-    elif variable is not None or nodata is not None:
-        raise OptionError("an open .nfz takes neither `variable` nor `nodata`")
+def _netcdf_source(netcdf: NetcdfLocation, variable: str | None, nodata: Nodata, crs: Any) -> Iterator[Source]:
+    revisions = Revisions([netcdf.location])
+    name = display_name(netcdf.location)
+    with (
+        local_copy(netcdf.location) as path,
+        netcdf_module("netcdf").open_netcdf_source(path, name, variable or netcdf.variable, nodata, crs) as source,
+    ):
+        source.files = local_files([netcdf.location])
+        source.stored_bytes = revisions.total_bytes
+        source.check_unchanged = revisions.check
+        yield source
+
+
+@contextmanager
+def open_source(
+    source: RasterSource,
+    variable: str | None = None,
+    nodata: Nodata = None,
+    crs: str | None = None,
+    lossy: bool = False,
+) -> Iterator[Source]:
+    """Those that are open stay so. `crs` takes the place of the source's own."""
+    parsed_crs = parse_crs(crs) if crs else None
+    if isinstance(source, Reader):
+        if variable is not None or nodata is not None:
+            raise OptionError("an open .nfz takes neither `variable` nor `nodata`")
+        found = ReaderSource(source)
+        if crs:
+            if found.raster.variable:
+                raise OptionError("for `assign_crs` on a variable, give it as a DataArray")
+            found.raster = replace(found.raster)
+            assign_crs(found.raster, crs)
+        yield found
+    elif is_data_array(source):
+        from nfcodec.cf.data_arrays import data_array_source
+
+        if variable is not None:
+            raise OptionError("an array has no variables")
+        yield data_array_source(cast("DataArray", source), nodata, parsed_crs, packs=True, lossy=lossy)
+    elif netcdf := find_netcdf(source):
+        with _netcdf_source(netcdf, variable, nodata, parsed_crs) as opened:
+            yield opened
     else:
-        yield ReaderSource(source)
+        with open_dataset_source(source, variable, nodata, crs) as opened:
+            yield opened

@@ -41,6 +41,7 @@ class EncodedRaster:
     errors: ErrorStats  # Over the planes that may be lossy.
     overview_sources: Sequence[Source] = ()
     overviews: Sequence["EncodedRaster"] = ()
+    attachments: Sequence[bytes] = ()
 
     def __del__(self) -> None:
         self.chunks.close()
@@ -56,7 +57,7 @@ class EncodedRaster:
 
     @property
     def size(self) -> int:
-        return len(self._packed_front()) + self.chunk_bytes
+        return len(self._packed_front()) + self.chunk_bytes + sum(map(len, self.attachments))
 
     def write(self, file: BinaryIO, threads: int, progress: Progress) -> None:
         """Write the file, then decode all of it and compare that with what the errors were measured on."""
@@ -65,6 +66,7 @@ class EncodedRaster:
         for image in images:
             image.chunks.seek(0)
             shutil.copyfileobj(image.chunks, file)
+        file.writelines(self.attachments)
         file.flush()
         chunks = all_chunks(NfzFile(file))
         found = ordered_map(lambda decode: fingerprint(decode()), chunks, threads)

@@ -1,10 +1,11 @@
 """What stays the same through one file's encoding."""
 
 import weakref
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from nfcodec.encoder.assembly import EncodedRaster, assemble
+from nfcodec.encoder.assembly import EncodedRaster, assemble, content_checksum
 from nfcodec.encoder.chunks import encode_chunk
 from nfcodec.encoder.multiscale.overviews import encode_overviews
 from nfcodec.encoder.options import Options, byte_budget, is_field
@@ -12,6 +13,7 @@ from nfcodec.encoder.overview_cells import MIN_CELLS, overview_rasters
 from nfcodec.encoder.plan import Plan
 from nfcodec.encoder.source import Source
 from nfcodec.encoder.streaming import read_chunks
+from nfcodec.format.container import CRC_BYTES
 from nfcodec.format.header import Notes, Raster
 from nfcodec.format.limits import WeightFormat
 from nfcodec.runtime.progress import Progress, no_progress, reported
@@ -41,6 +43,7 @@ class EncodingJob:
             variable=options["variable"],
             sea_level=options["sea_level"],
             declared_nodata=options["nodata"] is not None,
+            assigned_crs=options["assign_crs"] is not None,
             **measured,
         )
 
@@ -53,7 +56,13 @@ class EncodingJob:
         chunks = ordered_map(partial(encode_chunk, plan), read_chunks(source, plan.layout), self.threads)
         return assemble(plan, reported(chunks, "encoding", plan.layout.chunks, progress), self.spool_folder)
 
-    def add_overviews(self, encoded: EncodedRaster) -> EncodedRaster:
+    def complete(self, encoded: EncodedRaster) -> EncodedRaster:
+        """Add the attachments and the overviews."""
+        encoded.attachments = self.source.attachments
+        checksum = int.from_bytes(encoded.front.content_checksum, "little")
+        for attachment in encoded.attachments:
+            checksum = content_checksum(attachment, checksum)
+        encoded.front = replace(encoded.front, content_checksum=checksum.to_bytes(CRC_BYTES, "little"))
         if sources := list(encoded.overview_sources):
             encoded.overviews = encode_overviews(encoded, sources, self.options["overviews"] == "yes", self._pass)
             encoded.overview_sources = ()
@@ -62,5 +71,5 @@ class EncodingJob:
     def encode(self, plan: Plan) -> EncodedRaster:
         """One pass over the source. The result lasts as long as the plan, so a plan that was tried costs no second."""
         if plan not in self._encoded:
-            self._encoded[plan] = self.add_overviews(self._pass(self.source, plan, self.progress))
+            self._encoded[plan] = self.complete(self._pass(self.source, plan, self.progress))
         return self._encoded[plan]

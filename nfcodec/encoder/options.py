@@ -101,6 +101,13 @@ class CellValue(Option):
         return int(value) if isinstance(value, numbers.Integral) else float(value)
 
 
+class Crs(Option):
+    def check(self, name: str, value: Any) -> str | None:
+        from nfcodec.raster.crs import crs_text, parse_crs
+
+        return crs_text(parse_crs(value))
+
+
 class ByteCount(Option):
     def check(self, name: str, value: Any) -> int:
         pattern = r"\s*((?:\d+\.?\d*|\.\d+)(?:e\+?\d{1,2})?)\s*(?:([kmgt])i?)?(?:b|bytes?)?\s*"
@@ -130,6 +137,7 @@ class Options(TypedDict, total=False):
     ]
     sea_level: Annotated[float | None, Number("Cells stay on, above or below this value.", "V", allowed="any")]
     nodata: Annotated[float | None, CellValue("Declare this value to be nodata.", "V")]
+    assign_crs: Annotated[Any, Crs("Give the raster this CRS, in place of any that it has. No cell moves.", "CRS")]
     variable: Annotated[str | None, Option("The variable of a netCDF or HDF file, or the page of a TIFF.", "NAME")]
     preset: Annotated[
         Preset,

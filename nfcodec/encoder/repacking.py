@@ -41,4 +41,4 @@ def repack(job: EncodingJob, tiles: FileTiles) -> EncodedRaster:
         fingerprints.append(cells_checksum)
         overview_cells.add(layout.planes_of[layout.locate(chunk)[1]], found)
     front = replace(file.front, overviews=(), content_checksum=checksum.to_bytes(CRC_BYTES, "little"))
-    return job.add_overviews(EncodedRaster(front, spool, fingerprints, ErrorStats(), overview_cells.finished()))
+    return job.complete(EncodedRaster(front, spool, fingerprints, ErrorStats(), overview_cells.finished()))

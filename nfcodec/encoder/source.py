@@ -11,6 +11,7 @@ from nfcodec.format.header import Band, Raster
 from nfcodec.format.limits import MAX_BANDS, MAX_SIDE, CellType
 from nfcodec.format.tiling import Box
 from nfcodec.format.validity import Nodata, fits, valid_cells
+from nfcodec.format.variable import MAX_DIMENSIONS, Variable
 from nfcodec.raster.masked_cells import MaskedCells
 
 
@@ -40,6 +41,7 @@ class Source:
     raster: Raster
     name: str
     files: Sequence[Path] = ()  # The local ones that it reads.
+    attachments: Sequence[bytes] = ()  # Those of the raster's variable, with their checksums.
     stored_bytes = 0  # The size of its files, where that is known.
     rounded_members: Sequence[str] = ()  # The text grids in a VRT that have more digits than it gives.
     # Raises an NfzError if they have changed since it was opened.
@@ -77,7 +79,9 @@ class Source:
             nodata = raster.bands[band].nodata_value
             mask = mask_of(band)
             if raster.parts == 1:
-                return MaskedCells(values.view(raster.plane_type(plane)), None if raster.bit_coded else nodata, mask)
+                nodata = None if raster.bit_coded else nodata
+                reserved = raster.variable.reserved if raster.variable else ()
+                return MaskedCells(values.view(raster.plane_type(plane)), nodata, mask, reserved)
             return (
                 MaskedCells(values.imag, None, valid_cells(values, nodata, mask))
                 if part
@@ -95,9 +99,10 @@ class ArraySource(Source):
             values = np.asarray(array)
         except ValueError as error:
             raise NfzError("the array is not rectangular") from error
-        if not 1 <= values.ndim <= 3:
-            raise NfzError(f"the array has {values.ndim} dimensions; it needs 1, 2 or 3, with bands first")
-        self._cells = values.reshape((1,) * (3 - values.ndim) + values.shape)
+        if values.ndim > MAX_DIMENSIONS:
+            raise NfzError(f"the array has {values.ndim} dimensions; the limit is {MAX_DIMENSIONS}")
+        variable = Variable(list(values.shape), list(range(values.ndim))[-2:], from_memory=True)
+        self._cells = values.reshape(variable.raster_shape)
         count, height, width = self._cells.shape
         check_shape(self.name, count, height, width, values.dtype.name)
         check_declared(nodata, values.dtype.name)
@@ -108,7 +113,11 @@ class ArraySource(Source):
             first = count * (2 if values.dtype.kind == "c" else 1)
             masks = [first + (0 if shared and nodata is None else band) for band in range(count)]
         bands = [Band(nodata=nodata_text(nodata), mask=mask) for mask in masks]
-        self.raster = Raster(width=width, height=height, dtype=values.dtype.name, bands=bands, dimensions=values.ndim)  # type: ignore[arg-type]
+        self.raster = Raster(width=width, height=height, dtype=values.dtype.name, bands=bands, dimensions=3)  # type: ignore[arg-type]
+        if 1 <= values.ndim <= 3:
+            self.raster.dimensions = values.ndim  # type: ignore[assignment]
+        else:
+            self.raster.variable = variable
 
     def read_bands(self, bands: list[int], box: Box) -> np.ndarray:
         return self._cells[bands[0] : bands[-1] + 1, box.top : box.bottom, box.left : box.right].astype(

@@ -100,18 +100,20 @@ def _coded_zones(plane: MaskedCells, coded: np.ndarray, cuts: list[float], label
     return zones
 
 
+def _levels(plane: MaskedCells, sea_level: float | None) -> list[float]:
+    """Every cell stays on, above or below each of these."""
+    dtype = plane.cells.dtype
+    levels = [level for level in (sea_level, *plane.reserved) if level is not None]
+    # A level such as 0.1 means the float32 0.1 to those who compare it with float32 cells.
+    return [float(dtype.type(level)) if dtype.kind == "f" and fits(level, dtype) else level for level in levels]
+
+
 def _zones(plane: MaskedCells, exact: np.ndarray, lossy: bool, sea_level: float | None, step: float) -> Zones | None:
     cells = plane.cells
     cuts = []
     if lossy and fits(plane.nodata, cells.dtype):
         cuts.append(float(plane.nodata))  # type: ignore[arg-type]
-    if lossy and sea_level is not None:
-        # A level such as 0.1 means the float32 0.1 to those who compare it with float32 cells.
-        level = (
-            float(cells.dtype.type(sea_level))
-            if cells.dtype.kind == "f" and fits(sea_level, cells.dtype)
-            else sea_level
-        )
+    for level in _levels(plane, sea_level) if lossy else ():
         cuts.append(level)
         exact = exact | (cells == np.float64(level))
     labels = np.zeros(cells.shape, np.uint8)
@@ -154,7 +156,7 @@ def field_zones(plane: MaskedCells, sea_level: float | None, band_range: np.ndar
     """A field is clamped to the band's range, and to a tile's only towards nodata or sea level."""
     zones = _zones(plane, ~numeric_cells(plane.cells, plane.nodata), True, sea_level, 0.0)
     if zones is not None:
-        cuts = np.array([cut for cut in (plane.nodata, sea_level) if cut is not None], np.float64)
+        cuts = np.array([cut for cut in (plane.nodata, *_levels(plane, sea_level)) if cut is not None], np.float64)
         shown = np.bincount(zones.labels[plane.usable()], minlength=len(zones.roles)) > 0
         for zone in np.flatnonzero(shown & ~np.isin(zones.lows, cuts.astype(np.result_type(zones.lows, np.float16)))):
             zones.roles[zone] = CODED

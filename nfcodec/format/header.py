@@ -26,6 +26,7 @@ from nfcodec.format.limits import (
     CellType,
     WeightFormat,
 )
+from nfcodec.format.variable import Variable
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Side = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
@@ -108,6 +109,7 @@ class Raster(HeaderObject, dict=True):
     gcps: list[ControlPoint] = []
     gcp_crs: str | None = None
     tags: Tags = {}
+    variable: Variable | None = None
 
     def __post_init__(self) -> None:
         require(self.wrap <= self.width, "wrap is larger than the width")
@@ -232,6 +234,7 @@ class Notes(HeaderObject):
     variable: str | None = None
     sea_level: float | None = None
     declared_nodata: bool = False
+    assigned_crs: bool = False
     lossless: bool = False
     rmse: float = 0.0
     max_error: float = 0.0
@@ -254,6 +257,8 @@ class Header(HeaderObject):
         raster = self.raster
         planes = self.planes
         require(math.prod(self.tile) <= MAX_TILE_CELLS, f"a tile has more than {MAX_TILE_CELLS} cells")
+        shape = (len(raster.bands), raster.height, raster.width)
+        require(raster.variable is None or raster.variable.raster_shape == shape, "the variable is not the raster")
         require(len(planes) == raster.planes, "the groups do not hold the bands' planes")
         require(
             all((plane.network or 0) < len(self.networks) for plane in planes if plane.network is not None),

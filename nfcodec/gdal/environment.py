@@ -3,7 +3,6 @@
 import logging
 import os
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -18,7 +17,7 @@ from rasterio.io import DatasetReader
 from nfcodec.errors import explained
 from nfcodec.names import display_name
 from nfcodec.runtime.forks import may_be_forked
-from nfcodec.runtime.overrides import GlobalOverride
+from nfcodec.runtime.overrides import GlobalOverride, ignoring
 
 ERRORS = (RasterioError, CPLE_BaseError, ValueError, SystemError)  # The last is rasterio's for a silent failure.
 # GDAL's default is a twentieth of the machine's memory, which streaming would fill to no purpose.
@@ -27,19 +26,10 @@ CACHE_BYTES = 100 * 2**20
 WITH_SIDECARS = {"GDAL_DISABLE_READDIR_ON_OPEN": "FALSE", "GDAL_PAM_ENABLED": "YES"}
 # Bytes that are not UTF-8 stand for what they do in Windows' variant of Latin-1.
 _LATIN_1 = {0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(128, 256)}
-_FILTER = ("ignore", None, NotGeoreferencedWarning, None, 0)
-
-
-def _set_quiet(wanted: int) -> None:
-    filters: Any = warnings.filters
-    filters[:] = [_FILTER] * wanted + [entry for entry in filters if entry is not _FILTER]
-
-
 _cache_limit = GlobalOverride(
     lambda: get_gdal_config("GDAL_CACHEMAX"), lambda size: set_gdal_config("GDAL_CACHEMAX", size)
 )
-# A raster need not be georeferenced. warnings.catch_warnings would not be safe across threads.
-_quiet = GlobalOverride(lambda: 0, _set_quiet)
+_quiet = ignoring(NotGeoreferencedWarning)  # A raster need not be georeferenced.
 
 
 @contextmanager

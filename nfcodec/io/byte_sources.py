@@ -4,6 +4,7 @@ import io
 import os
 import threading
 from collections.abc import Hashable
+from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from nfcodec.errors import NfzError, explained
@@ -74,3 +75,22 @@ class FileBytes(ByteSource):
             self._file.close()
 
     __del__ = close
+
+
+class PathBytes(ByteSource):
+    """Opens the file for each read, so that any number of them can be in use."""
+
+    def __init__(self, path: Path, name: str) -> None:
+        self.name = name
+        self.location = self._path = path
+        self._size = path.stat().st_size
+
+    def read(self, offset: int, count: int) -> ByteRange:
+        with explained(f"cannot read {self.name}"), self._path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            file.seek(offset)
+            data = file.read(max(min(count, status.st_size - offset), 0))
+        return ByteRange(data, (status.st_size, status.st_mtime_ns, status.st_ino))
+
+    def size(self) -> int:
+        return self._size

@@ -31,6 +31,20 @@ def check_transform(transform: Affine, shape: tuple[int, int], name: str) -> Non
         raise NfzError(f"{name} has a transform that is zero, huge or not finite: {transform[:6]}")
 
 
+def check_regular(raster: Raster, name: str) -> None:
+    if raster.variable and raster.variable.irregular:
+        reason = f"{name} has irregular coordinates ({raster.variable.irregular}), which no transform describes"
+        raise NfzError(f"{reason}; open it with xarray, or decompress it to a .nc file")
+
+
+def assign_crs(raster: Raster, crs: str) -> None:
+    if raster.gcps and raster.transform is None:
+        raster.gcp_crs = crs
+    else:
+        raster.crs = crs
+    raster.wrap = wrap_period(raster)
+
+
 def parse_rpcs(tags: dict[str, str], name: str) -> RPC:
     try:
         return RPC.from_gdal(tags)

@@ -1,5 +1,6 @@
 """Cells together with what says which are valid, and how to keep computed cells valid."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +20,13 @@ class MaskedCells(NamedTuple):
     cells: np.ndarray
     nodata: Nodata = None
     mask: np.ndarray | None = None
+    reserved: Sequence[float] = ()  # Values that a lossy cell must neither take nor cross.
 
     def crop(self, window: tuple) -> "MaskedCells":
-        return MaskedCells(self.cells[window], self.nodata, None if self.mask is None else self.mask[window])
+        return self._replace(cells=self.cells[window], mask=None if self.mask is None else self.mask[window])
 
     def valid(self) -> np.ndarray:
-        return valid_cells(*self)
+        return valid_cells(self.cells, self.nodata, self.mask)
 
     def usable(self) -> np.ndarray:
         """Cells that may enter a computed value: valid, finite and not nodata."""

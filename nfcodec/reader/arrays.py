@@ -10,6 +10,7 @@ import numpy as np
 
 from nfcodec.errors import OptionError
 from nfcodec.io.byte_sources import Location
+from nfcodec.raster.variable_layout import as_variable
 from nfcodec.reader.axes import Axis
 from nfcodec.reader.cache import DEFAULT_CACHE_BYTES, PlaneCache
 from nfcodec.reader.file import NfzFile
@@ -52,7 +53,11 @@ def decode(
         columns = raster.width
         count = len(raster.bands)
         if shape is not None:
-            rows, columns = parse_shape(shape, (1,) if raster.dimensions == 1 else (2, 3), count)
+            rows, columns = parse_shape(
+                shape,
+                (1,) if raster.dimensions == 1 or (raster.variable and len(raster.variable.axes) < 2) else (2, 3),
+                count,
+            )
             check_grid(raster, rows, columns)
         threads = thread_count(threads)
         # The native grid needs a tile only until its bands are copied.
@@ -66,4 +71,7 @@ def decode(
             tiles, range(count), *axes, threads=threads, resampling=parse_resampling(resampling), validity=masked
         )
     array = values if valid is None else np.ma.MaskedArray(values, ~valid)
+    if (variable := raster.variable) and variable.from_memory:
+        sides = dict(zip(variable.axes[::-1], (columns, rows), strict=False))
+        return as_variable(variable, array, [sides.get(axis, side) for axis, side in enumerate(variable.shape)])
     return array.reshape(array.shape[3 - raster.dimensions :])

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable
+from typing import Any
 
 import cachetools
 import numpy as np
@@ -21,12 +22,12 @@ class PlaneCache:
     def after_fork(self) -> None:
         limit = self._max_bytes
         # The newest chunk stays whatever the limit, for the other bands in it.
-        self._entries: cachetools.LRUCache[Hashable, Planes] = cachetools.LRUCache(
+        self._entries: cachetools.LRUCache[Any, Planes] = cachetools.LRUCache(
             limit, getsizeof=lambda planes: min(sum(cells.nbytes for cells in planes), limit)
         )
         # With a condition, threads that want the same chunk wait for one of them to decode it.
         remember = cachetools.cached(self._entries, key=lambda key, make: key, condition=threading.Condition())
-        self._get = remember(lambda key, make: make())
+        self._get: Any = remember(lambda key, make: make())
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._entries
@@ -34,6 +35,12 @@ class PlaneCache:
     def get(self, key: Hashable, make: Callable[[], Planes]) -> Planes:
         planes: Planes = self._get(key, make)
         return planes
+
+    def discard(self, owner: object) -> None:
+        """The entries whose keys start with `owner`."""
+        with self._get.cache_lock:
+            for key in [key for key in self._entries if key[0] is owner]:
+                del self._entries[key]
 
     def clear(self) -> None:
         self._get.cache_clear()

@@ -19,9 +19,9 @@ from rasterio.rpc import RPC
 from rasterio.windows import Window
 
 from nfcodec.errors import OptionError
-from nfcodec.format.header import Band
+from nfcodec.format.header import Band, Raster
 from nfcodec.raster.crs import parse_crs
-from nfcodec.raster.georeferencing import check_transform, control_points, parse_rpcs, window_of
+from nfcodec.raster.georeferencing import check_regular, check_transform, control_points, parse_rpcs, window_of
 from nfcodec.reader.tiles import TileProvider
 
 
@@ -55,6 +55,10 @@ class Description:
         self.colorinterp = tuple(map(color_of, bands))
         self.block_shapes = [self._tiling.shape] * self.count
 
+    @cached_property
+    def _tagged_raster(self) -> Raster:
+        return self._raster
+
     def _band(self, index: int) -> Band:
         if not isinstance(index, int | np.integer) or not 1 <= index <= self.count:
             raise OptionError(f"there is no band {index!r}; bands count from 1 to {self.count}")
@@ -62,6 +66,7 @@ class Description:
 
     def check_transform(self) -> None:
         """Raise an NfzError unless coordinates can be turned into cells."""
+        check_regular(self._raster, self.name)
         check_transform(self.transform, self.shape, self.name)
 
     @cached_property
@@ -74,6 +79,7 @@ class Description:
 
     @property
     def bounds(self) -> BoundingBox:
+        check_regular(self._raster, self.name)
         xs, ys = self.transform @ (np.array([0, 0, 1, 1]) * self.width, np.array([0, 1, 0, 1]) * self.height)
         if self.transform.b or self.transform.d:
             return BoundingBox(*map(float, (xs.min(), ys.min(), xs.max(), ys.max())))
@@ -124,7 +130,10 @@ class Description:
             bidx: A band, counted from 1, or 0 for the whole raster.
             ns: The namespace, if it is not the default one.
         """
-        return dict((self._band(bidx) if bidx else self._raster).tags.get(ns or "", {}))
+        raster = self._tagged_raster
+        if bidx:
+            self._band(bidx)
+        return dict((raster.bands[bidx - 1] if bidx else raster).tags.get(ns or "", {}))
 
     def tag_namespaces(self, bidx: int = 0) -> list[str]:
         """The namespaces that hold metadata, without the default one.
@@ -171,6 +180,7 @@ class Description:
         Args:
             window: That part.
         """
+        check_regular(self._raster, self.name)
         return rasterio.windows.transform(window, self.transform)
 
     def window_bounds(self, window: Window) -> tuple[float, float, float, float]:
@@ -179,6 +189,7 @@ class Description:
         Args:
             window: That part.
         """
+        check_regular(self._raster, self.name)
         return rasterio.windows.bounds(window, self.transform)
 
     def index(self, x: ArrayLike, y: ArrayLike) -> tuple[ArrayLike, ArrayLike]:
@@ -199,4 +210,5 @@ class Description:
             col: Counted from 0.
             offset: center, or a corner: ul, ur, ll or lr.
         """
+        check_regular(self._raster, self.name)
         return rasterio.transform.xy(self.transform, row, col, offset=offset)

@@ -26,8 +26,8 @@ class Image(NamedTuple):
 
 
 class NfzFile:
-    def __init__(self, location: Location) -> None:
-        self.byte_source = open_bytes(location)
+    def __init__(self, location: Location, keep_open: bool = True) -> None:
+        self.byte_source = open_bytes(location, keep_open)
         self.name = self.byte_source.name
         self.identity = object()  # For the keys of a cache that several files share.
         self._prefetcher: Prefetcher | None = None
@@ -64,9 +64,13 @@ class NfzFile:
             factor = overview_factor(self.header.raster, front.header.raster)
             self.images.append(Image(front, ChunkLayout(front.header), first_chunk, factor))
         self.overview_factors = [image.factor for image in self.images[1:]]
-        self._offsets = np.cumsum(np.concatenate([[length], *(image.front.chunk_lengths for image in self.images)]))
+        lengths = np.concatenate([image.front.chunk_lengths for image in self.images])
+        variable = self.header.raster.variable
+        self.attachments = variable.attachments if variable else []
+        self._first_attachment = len(lengths)
+        self._offsets = np.cumsum(np.concatenate([[length], lengths, np.array(self.attachments, int)]))
         self.size = int(self._offsets[-1])
-        self.chunk_bytes = self.size - length
+        self.chunk_bytes = int(lengths.sum())
         if (actual := self.byte_source.size()) is not None and actual < self.size:
             raise FormatError(f"it is cut short: {actual} of {self.size} bytes")
 
@@ -92,7 +96,18 @@ class NfzFile:
 
     def records(self, image: Image, chunk: int) -> bytes:
         """A chunk's checked bytes, without its checksum."""
-        number = image.first_chunk + chunk
+        return self._unsealed(image.first_chunk + chunk, chunk)
+
+    def attachment_chunk(self, attachment: int) -> int:
+        """Its place among all the file's chunks."""
+        if attachment >= len(self.attachments):
+            raise FormatError("its attachment is missing")
+        return self._first_attachment + attachment
+
+    def attachment(self, attachment: int) -> bytes:
+        return self._unsealed(self.attachment_chunk(attachment), attachment)
+
+    def _unsealed(self, number: int, chunk: int) -> bytes:
         start, stop = self._offsets[number : number + 2].tolist()
         data = self._prefetcher.get(number) if self._prefetcher else self.read(start, stop - start)
         try:

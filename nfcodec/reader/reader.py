@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence, Sized
+from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -14,6 +15,7 @@ from rasterio.errors import WindowError
 from rasterio.windows import Window
 
 from nfcodec.errors import NfzError, OptionError, explained
+from nfcodec.format.header import Raster
 from nfcodec.format.validity import fits
 from nfcodec.io.byte_sources import Location
 from nfcodec.raster.crs import CrsLike, full_turn, seam_shifts, transform_points
@@ -26,6 +28,7 @@ from nfcodec.reader.file_tiles import FileTiles
 from nfcodec.reader.render import Rendered, ResamplingLike, fill_for, parse_dtype, parse_resampling, render
 from nfcodec.reader.sampler import Sampler
 from nfcodec.reader.tiles import TileProvider
+from nfcodec.reader.variables import with_variable_tags
 from nfcodec.runtime.threads import thread_count
 
 Indexes = int | Sequence[int] | None
@@ -56,11 +59,17 @@ class Reader(Description):
         self.threads = thread_count(threads)
         self._options = {"cache_bytes": cache_bytes, "threads": threads, "use_overviews": use_overviews}
         self._use_overviews = use_overviews
-        self.file = NfzFile(src)
-        self.cache = PlaneCache(cache_bytes)
+        self.file, self.cache = self._open(src, cache_bytes)
         self._tiles = FileTiles(self.file, self.cache)
         super().__init__(self._tiles)
         self.closed = False
+
+    def _open(self, src: Location, cache_bytes: int) -> tuple[NfzFile, PlaneCache]:
+        return NfzFile(src), PlaneCache(cache_bytes)
+
+    @cached_property
+    def _tagged_raster(self) -> Raster:
+        return with_variable_tags(self.file, self._raster)
 
     def __enter__(self) -> Self:
         return self
@@ -317,15 +326,13 @@ class Reader(Description):
             yield from found.T if masked else found.data.T
 
 
-def open(
-    src: Location, *, cache_bytes: int = DEFAULT_CACHE_BYTES, threads: int | None = None, use_overviews: bool = True
-) -> Reader:
-    """Open a .nfz, to read windows, other grids and points from it.
+class SharedReader(Reader):
+    """For programs that keep hundreds of files open: it holds no descriptor, and all such readers share one cache."""
 
-    Args:
-        src: A path, a URL, a binary file object or bytes.
-        cache_bytes: How many bytes of decoded tiles to keep.
-        threads: Cores to use. By default it is all.
-        use_overviews: Whether a coarser `out_shape` may come from the file's overviews, as it does with a COG.
-    """
-    return Reader(src, cache_bytes=cache_bytes, threads=threads, use_overviews=use_overviews)
+    _shared_cache = PlaneCache(2 * DEFAULT_CACHE_BYTES)
+
+    def _open(self, src: Location, cache_bytes: int) -> tuple[NfzFile, PlaneCache]:
+        return NfzFile(src, keep_open=False), self._shared_cache
+
+    def free_cache(self) -> None:
+        self.cache.discard(self.file.identity)

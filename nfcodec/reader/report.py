@@ -19,10 +19,11 @@ class Result:
 
 
 class PhysicalErrors(TypedDict):
-    """`rmse` and `max_error` times the bands' common `scale`, in their `unit`."""
+    """`bound`, `rmse` and `max_error` times the bands' common `scale`, in their `unit`."""
 
     scale: float
     unit: str | None
+    bound: float | None
     rmse: float
     max_error: float
 
@@ -70,6 +71,9 @@ class Report(Result):
         nodata: The first band's, as text.
         crs: As WKT.
         transform: The six numbers of an affine transform.
+        variable: Its name, if the source was a netCDF variable, a GRIB file or a DataArray.
+        dimensions: That variable's dimensions and their sizes.
+        irregular: Why no transform describes that variable's coordinates, if none does.
         preset: multiscale, or the kind of field.
         activation: The network's. None where no tile needed a network.
         weights: The format of its weights.
@@ -110,6 +114,9 @@ class Report(Result):
     nodata: str | None
     crs: str | None
     transform: tuple[float, ...] | None
+    variable: str | None
+    dimensions: dict[str, int]
+    irregular: str | None
     preset: str
     activation: str | None
     weights: str | None
@@ -151,6 +158,7 @@ def _physical(header: Header) -> PhysicalErrors | None:
     return {
         "scale": scale,
         "unit": unit,
+        "bound": header.notes.bound and header.notes.bound * scale,
         "rmse": header.notes.rmse * scale,
         "max_error": header.notes.max_error * scale,
     }
@@ -173,6 +181,7 @@ def report_of(file: NfzFile) -> Report:
     size = file.size
     raster = header.raster
     notes = header.notes
+    variable = raster.variable
     first = next(iter(header.networks), None)
     overviews = file.front.overviews
     weights_bytes = sum(map(len, file.front.networks)) + len(file.front.frequencies)
@@ -186,6 +195,9 @@ def report_of(file: NfzFile) -> Report:
         nodata=raster.bands[0].nodata,
         crs=raster.crs,
         transform=raster.transform,
+        variable=variable.name if variable else None,
+        dimensions=dict(zip(variable.dimensions, variable.shape, strict=False)) if variable else {},
+        irregular=variable.irregular if variable else None,
         preset=notes.preset,
         activation=first.activation if first else None,
         weights=first.weights if first else None,
@@ -202,7 +214,10 @@ def report_of(file: NfzFile) -> Report:
         weights_share=weights_bytes / size,
         corrections_share=file.chunk_bytes / size,
         overviews=file.overview_factors,
-        overviews_bytes=size - len(pack_front(replace(file.front, overviews=()))) - int(file.front.chunk_lengths.sum())
+        overviews_bytes=size
+        - len(pack_front(replace(file.front, overviews=())))
+        - int(file.front.chunk_lengths.sum())
+        - sum(file.attachments)
         if overviews
         else 0,
         overviews_max_error=max((front.header.notes.max_error for front in overviews), default=None),

@@ -13,7 +13,10 @@ Index = slice | np.ndarray
 
 def _compact(index: np.ndarray) -> Index:
     """A slice where one will do, since it copies far faster."""
-    return slice(index[0], index[-1] + 1) if (np.diff(index) == 1).all() else index
+    steps = np.diff(index)
+    if (steps == 1).all():
+        return slice(index[0], index[-1] + 1)
+    return slice(index[0], index[-1] - 1 if index[-1] else None, -1) if (steps == -1).all() else index
 
 
 def _by_tile(positions: np.ndarray, size: int, limit: int) -> list[tuple[int, Index, Index]]:

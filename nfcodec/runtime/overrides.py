@@ -1,8 +1,10 @@
 """Another library's global setting, changed for a while and put back."""
 
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from nfcodec.runtime.forks import watch_forks
 
@@ -37,3 +39,14 @@ class GlobalOverride:
                 self._users -= 1
                 if self._per_thread or not self._users:
                     self._write(self._original)
+
+
+def ignoring(*categories: type[Warning]) -> GlobalOverride:
+    """Enter it with 1. warnings.catch_warnings would not be safe across threads."""
+    ours = [("ignore", None, category, None, 0) for category in categories]
+
+    def write(wanted: int) -> None:
+        filters: Any = warnings.filters
+        filters[:] = ours * wanted + [entry for entry in filters if not any(entry is own for own in ours)]
+
+    return GlobalOverride(lambda: 0, write)

@@ -21,9 +21,10 @@ from nfcodec.gdal.hidden_facts import read_tags
 from nfcodec.gdal.metadata import describe
 from nfcodec.gdal.sources import value_tables
 from nfcodec.gdal.sources.files import Revisions, local_files, member_names
+from nfcodec.gdal.sources.grib import add_times
 from nfcodec.gdal.sources.text_grids import ASCII_DRIVERS, TEXT_DRIVERS, AsciiTable, XyzTable, text_of
 from nfcodec.names import display_name
-from nfcodec.raster.georeferencing import window_of
+from nfcodec.raster.georeferencing import assign_crs, window_of
 
 Choice = TypeVar("Choice")
 # Without these, GDAL fills what a cut file lacks with zeros.
@@ -118,12 +119,19 @@ def _subdatasets(dataset: Any) -> dict[str, str]:
     return dict(zip(labels, names, strict=True))
 
 
-def _choose(choices: Mapping[str, Choice], variable: str | None, name: str, kind: str) -> Choice:
+def choose(choices: Mapping[str, Choice], variable: str | None, name: str, kind: str) -> Choice:
     if variable is not None and variable in choices:
         return choices[variable]
     listed = ", ".join([*choices][:MAX_LISTED_VARIABLES]) + ", ..." * (len(choices) > MAX_LISTED_VARIABLES)
     problem = f"has no {kind} {variable!r}" if variable else f"has {len(choices)} {kind}s"
     raise NfzError(f"{name} {problem}; choose one with `variable`: {listed}")
+
+
+def subdataset_names(location: str) -> list[str]:
+    """Empty unless there is a choice."""
+    with streaming(), _open_path(location) as dataset:
+        names = list(_subdatasets(dataset))
+        return names if len(names) > 1 or not dataset.count else []
 
 
 def _open_path(path: str) -> Any:
@@ -146,13 +154,11 @@ def _chosen_dataset(dataset: Any, name: str, variable: str | None, stack: ExitSt
     subdatasets = _subdatasets(dataset)
     if len(subdatasets) > 1 or (subdatasets and (variable or not dataset.count)):
         kind = "page" if dataset.driver in ("GTiff", "PDF") else "variable"
-        return stack.enter_context(open_dataset(_choose(subdatasets, variable, name, kind)))
+        return stack.enter_context(open_dataset(choose(subdatasets, variable, name, kind)))
     if not dataset.count:
         raise NfzError(f"{name} has no raster bands")
-    if variable is None or dataset.driver == "XYZ":
+    if variable is None or dataset.driver == "XYZ" or variable == dataset.tags(1).get("NETCDF_VARNAME"):
         return dataset
-    if only := dataset.tags(1).get("NETCDF_VARNAME"):
-        return _choose({only: dataset}, variable, name, "variable")
     raise NfzError(f"{name} has no variables; leave out `variable`")
 
 
@@ -172,7 +178,7 @@ def _text_source(dataset: Any, location: str, variable: str | None, nodata: Noda
         table = XyzTable(grid, dataset)
         column = table.z
         if variable is not None or len(table.value_columns) > 1:
-            column = _choose(table.value_columns, variable, grid.name, "value column")
+            column = choose(table.value_columns, variable, grid.name, "value column")
         if table.is_rounded() or column != table.z:
             return _ParsedSource(dataset, location, nodata, table.cells(column), dataset.nodata)
     return DatasetSource(dataset, location, nodata)
@@ -199,7 +205,9 @@ def _rounded_members(names: list[str]) -> Iterator[str]:
 
 
 @contextmanager
-def open_dataset_source(source: Any, variable: str | None = None, nodata: Nodata = None) -> Iterator[DatasetSource]:
+def open_dataset_source(
+    source: Any, variable: str | None = None, nodata: Nodata = None, crs: str | None = None
+) -> Iterator[DatasetSource]:
     """`source` is a path, or an open rasterio dataset, which stays open."""
     with ExitStack() as stack:
         stack.enter_context(streaming(**STRICT_READING, CPL_VSIL_CURL_NON_CACHED=UNCACHED))
@@ -208,7 +216,7 @@ def open_dataset_source(source: Any, variable: str | None = None, nodata: Nodata
             dataset = stack.enter_context(_open_path(location))
         elif not hasattr(source, "read_masks"):
             raise OptionError(
-                f"expected a path or a rasterio dataset, not {type(source).__name__}; arrays go to encode"
+                f"expected a path, a rasterio dataset or a DataArray, not {type(source).__name__}; arrays go to encode"
             )
         elif source.closed:
             raise OptionError("the dataset is closed")
@@ -224,6 +232,10 @@ def open_dataset_source(source: Any, variable: str | None = None, nodata: Nodata
             else:
                 found = DatasetSource(dataset, location, nodata)
                 found.rounded_members = list(_rounded_members(names if dataset.driver == "VRT" else []))
+            if crs:
+                assign_crs(found.raster, crs)
+            if dataset.driver == "GRIB":
+                add_times(found)
         found.files = local_files(names)
         found.stored_bytes = revisions.total_bytes
         found.check_unchanged = revisions.check

@@ -5,22 +5,28 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from nfcodec.format.header import Header, Raster
+from nfcodec.format.header import Raster
 from nfcodec.gdal.geotiff import Validity, plan_validity, storable
 from nfcodec.gdal.virtual.tiff import VirtualTiff
 from nfcodec.reader.axes import Axis
+from nfcodec.reader.file import NfzFile
 from nfcodec.reader.file_tiles import FileTiles
 from nfcodec.reader.render import render
+from nfcodec.reader.variables import with_variable_tags
 
 
-def as_geotiff(header: Header) -> tuple[Raster, Validity]:
+def as_geotiff(file: NfzFile) -> tuple[Raster, Validity]:
+    header = file.header
     dtype = storable(np.dtype(header.raster.dtype))
     validity = plan_validity(header, dtype, computed=False, overhangs=False)
-    return replace(header.decoded_raster(), dtype=dtype.name), validity
+    raster = with_variable_tags(file, header.decoded_raster())
+    # With a CRS and no transform, GDAL would put the raster at that CRS's origin.
+    crs = None if raster.variable and raster.variable.irregular else raster.crs
+    return replace(raster, dtype=dtype.name, crs=crs), validity
 
 
 def virtual_tiff(tiles: FileTiles) -> VirtualTiff:
-    raster, validity = as_geotiff(tiles.file.header)
+    raster, validity = as_geotiff(tiles.file)
 
     def fetch(bands: Sequence[int], rows: Axis, columns: Axis, is_mask: bool, threads: int) -> np.ndarray:
         values, valid = render(
