@@ -12,13 +12,13 @@ FOLDS = 2
 class HeldOut:
     """Deals the rasters into folds, and trains each fold's weights on the others and on `extra`."""
 
-    def __init__(self, rasters, folder, extra=()):
+    def __init__(self, rasters, folder, extra=(), **training):
         self._files = {}
         Path(folder).mkdir(parents=True, exist_ok=True)
         for fold in range(FOLDS):
             file, measured = Path(folder, f"fold{fold}.npz"), rasters[fold::FOLDS]
             if not file.exists():
-                train_all([*(path for path in rasters if path not in measured), *extra], file)
+                train_all([*(path for path in rasters if path not in measured), *extra], file, **training)
             self._files |= dict.fromkeys(measured, file)
 
     def use_for(self, raster):

@@ -2,8 +2,8 @@
 
     python benchmarks/train_starting_weights.py FOLDER_OR_RASTER... [-o FILE]
 
-Each raster is used losslessly and at four rates, under a bound and at a free step. Rasters with several
-bands also train the networks that see earlier bands.
+Each raster is used losslessly and at four rates, under a bound and at a free step. Rasters with several bands train the
+networks for chained planes, and the others those for single planes. A netCDF variable is given as FILE:VARIABLE.
 """
 
 import argparse
@@ -16,11 +16,9 @@ import torch
 from nfcodec.api.sources import open_source
 from nfcodec.encoder.multiscale.quantizer_config import ErrorTarget, QuantizerConfig, configs_for
 from nfcodec.encoder.multiscale.sample_analysis import SampleAnalysis
-from nfcodec.encoder.multiscale.starting_weights import SHAPES, WEIGHTS_FILE, key_of, untrained
+from nfcodec.encoder.multiscale.starting_weights import SHAPES, WEIGHTS_FILE, key_of, starting_network, untrained
 from nfcodec.encoder.training.code_length import training_batches
 from nfcodec.encoder.training.loop import Schedule, Trainer
-from nfcodec.format.multiscale.buffers import SAMPLE_FIELDS
-from nfcodec.format.multiscale.features import MAX_GUIDES
 from nfcodec.format.multiscale.walker import input_count, pack_heads
 from nfcodec.format.network.description import Network
 
@@ -33,12 +31,15 @@ RATES = ((0.15, 3.5), (0.6, 1.8), (2.0, 0.8), (6.0, 0.3))
 
 def cases_of(path):
     """Trial encoders of one raster, each with its quantizer."""
-    with open_source(path) as source:
+    file, _, variable = str(path).partition(":")
+    with open_source(file, variable or None) as source:
         analysis, dtype = SampleAnalysis(source, 400_000, threads=1), source.raster.plane_type(0)
     if not analysis.groups:
         return []
     windows = analysis.trial_encoders(QuantizerConfig(ErrorTarget(0.0)))[0].windows
-    bends = np.concatenate([np.diff(planes[0].source.numbers(), 2).ravel() for planes in windows])
+    planes = [np.array([plane.source.numbers() for plane in window.planes]) for window in windows]
+    # What a chain codes is nearer to the change from plane to plane than to the planes themselves.
+    bends = np.concatenate([np.diff(np.diff(one, axis=0) if len(one) > 1 else one, 2).ravel() for one in planes])
     typical, configs = np.nanmean(np.abs(bends[bends != 0])), [QuantizerConfig(ErrorTarget(0.0))]
     for step, bits in RATES:
         targets = [ErrorTarget(step * typical / 2), *([ErrorTarget(None, step * typical)] if bits < 1 else [])]
@@ -46,42 +47,40 @@ def cases_of(path):
             if nominal := target.nominal_step(dtype):
                 configs.append(
                     replace(
-                        configs_for(QuantizerConfig(target), bits, analysis.value_range.finest_step, nominal)[0],
+                        configs_for(QuantizerConfig(target), bits, *analysis.value_range, nominal)[0],
                         seam_narrowing=0.0,
                     )
                 )
     return [(analysis.trial_encoders(config, whole_sample=True)[0], config) for config in configs]
 
 
-def with_inputs(network, inputs):
-    """The network with its inputs cut down, or extended by ones that it ignores."""
+def chained_start(network):
+    """The network with a chained plane's further inputs, which it ignores."""
 
-    def fitted(matrix):
-        return np.pad(matrix[:, :inputs], ((0, 0), (0, max(inputs - matrix.shape[1], 0))))
+    def widened(matrix):
+        return np.pad(matrix, ((0, 0), (0, input_count(True) - matrix.shape[1])))
 
-    return Network("relu", (fitted(network.matrices[0]), *network.matrices[1:]), network.biases, fitted(network.skip))
+    return Network("relu", (widened(network.matrices[0]), *network.matrices[1:]), network.biases, widened(network.skip))
 
 
-def train(start, cases, unguided=None):
+def train(start, cases, single=None):
+    """With the network for `single` planes, it trains that for chained ones."""
     rng, trainer = (np.random.default_rng(0), Trainer(start, Schedule(STEPS, 0.008, "float32"), torch.device("cpu")))
+    chained = single is not None
 
-    def gatherer(trial, guides):
+    def gatherer(trial):
         def gather(latest):
-            heads = {count: pack_heads(with_inputs(latest, input_count(count))) for count in range(guides + 1)}
-            heads[0] = pack_heads(unguided or latest)
-            samples = np.concatenate(trial.gather(heads, guides, SAMPLES_PER_CASE / trial.coded_cells(guides)))
-            absent = np.zeros((len(samples), latest.sizes[0] - input_count(guides)), np.float32)
-            return np.hstack([samples[:, :-SAMPLE_FIELDS], absent, samples[:, -SAMPLE_FIELDS:]])
+            heads = {False: pack_heads(single or latest), True: pack_heads(latest)}
+            return np.concatenate(trial.gather(heads, chained, SAMPLES_PER_CASE / trial.coded_cells(chained)))
 
         return gather
 
     streams = [
-        training_batches(trainer, gatherer(trial, guides), trial.lossless, config.dead_zone, rng)
+        training_batches(trainer, gatherer(trial), trial.lossless, config.dead_zone, config.bounded_pull, rng)
         for trial, config in cases
-        for guides in ((1, 2) if unguided else (0,))
-        if trial.coded_cells(guides) > 1000
+        if trial.coded_cells(chained) > 1000
     ]
-    for _ in range(STEPS if streams else 0):
+    for _ in range(STEPS):
         inputs, losses = zip(*(next(streams[at]) for at in rng.choice(len(streams), CASES_PER_STEP)), strict=True)
         sizes = [part.shape[1] for part in inputs]
 
@@ -94,13 +93,18 @@ def train(start, cases, unguided=None):
     return trainer.current()
 
 
-def train_all(rasters, output):
+def train_all(rasters, output, only_chained=False, shapes=SHAPES):
+    """What is not trained keeps its shipped weights."""
     torch.set_num_threads(1)
-    cases, arrays = [case for path in rasters for case in cases_of(path)], {}
-    for hidden in SHAPES:
-        plain = train(untrained(hidden, "relu", 0, np.random.default_rng(0)), cases)
-        guided = train(with_inputs(plain, input_count(MAX_GUIDES)), cases, plain)
-        for key, network in ((key_of(hidden, False), plain), (key_of(hidden, True), guided)):
+    cases, arrays = [case for path in rasters for case in cases_of(path)], dict(np.load(WEIGHTS_FILE))
+    for hidden in shapes:
+        single = starting_network(hidden, False)
+        if not only_chained:
+            single = train(untrained(hidden, "relu", False, np.random.default_rng(0)), cases)
+        networks = {key_of(hidden, False): single}
+        if any(trial.coded_cells(True) for trial, _ in cases):
+            networks[key_of(hidden, True)] = train(chained_start(single), cases, single)
+        for key, network in networks.items():
             arrays |= {f"{key}_{number}": array for number, array in enumerate(network.arrays)}
         print(f"trained {key_of(hidden, False)} on {len(cases)} cases", flush=True)
     np.savez(output, **arrays)
@@ -110,6 +114,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("rasters", nargs="+", type=Path)
     parser.add_argument("-o", "--output", type=Path, default=WEIGHTS_FILE)
+    parser.add_argument("--only-chained", action="store_true", help="keep the networks for single planes")
     arguments = parser.parse_args()
     paths = [path for given in arguments.rasters for path in (sorted(given.iterdir()) if given.is_dir() else [given])]
-    train_all(paths, arguments.output)
+    train_all(paths, arguments.output, arguments.only_chained)

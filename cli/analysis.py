@@ -40,6 +40,7 @@ def compare(raster: str, source: str, as_json: bool, quiet: bool, **options: Any
         ("PSNR", None if result.psnr is None else f"{result.psnr:.1f} dB"),
         ("slope error", f"{figure(result.slope_rmse)} degrees (RMS)"),
         ("new pits", f"{result.new_pits:,}"),
+        ("spikes", f"{result.spikes:,}, where the source has {result.source_spikes:,}" if result.max_error else None),
         ("changed side of sea level", f"{result.sea_level_changes:,} of {result.cells:,} cells"),
         ("changed validity", f"{result.mask_changes:,} cells" if result.mask_changes else None),
     ]

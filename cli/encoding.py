@@ -13,7 +13,7 @@ from .summaries import describe, earlier_loss, figure
 TARGETS = ("max_error", "rmse", "ratio", "size")
 
 
-def _one(source: str, output: str | None, as_json: bool, quiet: bool, **options: Any) -> None:
+def _one(source: str | tuple[str, ...], output: str | None, as_json: bool, quiet: bool, **options: Any) -> None:
     with terminal.progress_bar(quiet) as progress:
         report = nfcodec.compress(source, output, progress=progress, **options)
     lines = describe(report)
@@ -67,26 +67,27 @@ def _many(sources: tuple[str, ...], folder: str | None, as_json: bool, quiet: bo
 @click.option("-o", "--output", metavar="OUT", help="A file, or a folder for several.  [default: SRC.nfz]")
 @terminal.encoder_options()
 @click.option("--all-variables", is_flag=True, help="Write NAME.VARIABLE.nfz for each gridded variable.")
-@click.option("--scheduler", metavar="ADDRESS", help="Spread the files over this Dask cluster.")
+@click.option("--recursive", is_flag=True, help="Take the rasters in folders, and keep their tree.")
+@click.option("--mosaic", is_flag=True, help="Make one file from tiles on one grid.")
+@click.option("--scheduler", metavar="ADDRESS", help="Spread the files, or the chunks of one, over this Dask cluster.")
 @click.option("--skip-existing", is_flag=True, help="Leave out files whose output exists, to resume a batch.")
 @terminal.overwrite
 @terminal.as_json
 @terminal.quiet
-def compress(
-    sources: tuple[str, ...],
-    output: str | None,
-    scheduler: str | None,
-    skip_existing: bool,
-    all_variables: bool,
-    **options: Any,
-) -> None:
+def compress(sources: tuple[str, ...], output: str | None, mosaic: bool, **options: Any) -> None:
     """Compress rasters into .nfz files. With no target, every bit comes back."""
+    batch = {name: options.pop(name) for name in ("skip_existing", "all_variables", "recursive")}
     names_file = output is not None and output.lower().endswith(".nfz") and not Path(output).is_dir()
-    if names_file and (len(sources) > 1 or scheduler):
-        raise click.UsageError("-o must be a folder for several files or with --scheduler")
-    if len(sources) > 1 or scheduler or all_variables or (skip_existing and not names_file):
-        _many(sources, output, scheduler=scheduler, skip_existing=skip_existing, all_variables=all_variables, **options)
-    elif skip_existing and Path(str(output)).exists():
+    is_batch = len(sources) > 1 or batch["all_variables"] or batch["recursive"]
+    if mosaic:
+        if batch["skip_existing"] or batch["all_variables"]:
+            raise click.UsageError("--mosaic writes one file; leave out --skip-existing and --all-variables")
+        _one(sources, output, mosaic=True, recursive=batch["recursive"], **options)
+    elif names_file and is_batch:
+        raise click.UsageError("-o must be a folder for several files; --mosaic makes one file of them")
+    elif is_batch or (batch["skip_existing"] and not names_file):
+        _many(sources, output, **batch, **options)
+    elif batch["skip_existing"] and Path(str(output)).exists():
         _skip(sources[0], str(output), **options)
     else:
         _one(sources[0], output, **options)

@@ -28,6 +28,7 @@ def _announce(source: str, path: str | None, error: str | None, as_json: bool) -
 
 @click.command()
 @click.argument("sources", metavar="PATH...", nargs=-1, required=True)
+@click.option("--mosaic", is_flag=True, help="Serve all the files as one layer.")
 @click.option("--port", type=int, default=0, metavar="N", help="[default: any free one]")
 @click.option("--host", default="127.0.0.1", metavar="H", show_default=True, help="The address to listen on.")
 @click.option("--token", metavar="T", help="The secret in every path.  [default: a random one]")

@@ -6,12 +6,13 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from itertools import chain
 
 import click
 
 import nfcodec
 
-from . import analysis, decoding, encoding, gdal
+from . import analysis, decoding, encoding, gdal, inspecting, sampling
 from .terminal import complain, keywords
 
 
@@ -28,7 +29,7 @@ def nfz() -> None:
     """Compress elevation models and other rasters with a small neural network."""
 
 
-for command in (*encoding.COMMANDS, *decoding.COMMANDS, *analysis.COMMANDS, *gdal.COMMANDS):
+for command in chain(*(module.COMMANDS for module in (encoding, decoding, inspecting, sampling, analysis, gdal))):
     nfz.add_command(command)
     keywords.update(str(option.name) for option in command.params if isinstance(option, click.Option))
 

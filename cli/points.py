@@ -4,6 +4,7 @@ import csv
 import math
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import nfcodec
 
@@ -20,6 +21,12 @@ X_NAMES = {
 }
 Y_NAMES = {"y", "lat", "latitude", "northing", "north", "hochwert", "breite"}
 Point = tuple[float, float]
+
+
+class Table(NamedTuple):
+    points: list[Point]  # A blank coordinate is NaN.
+    header: list[str]
+    rows: list[list[str]]  # Each point's cells, as they were written.
 
 
 def _number(text: str, decimal_comma: bool) -> float | None:
@@ -58,7 +65,7 @@ def _named_columns(row: list[str]) -> tuple[int, int] | None:
     return xs[0], ys[0]
 
 
-def parse_arguments(arguments: Iterable[str]) -> list[Point]:
+def parse_arguments(arguments: Iterable[str]) -> Table:
     points = []
     # The shell splits "1.5, 42.5" in two.
     for text in re.sub(r"\s*([,;])\s*", r"\1", " ".join(arguments)).split():
@@ -66,30 +73,41 @@ def parse_arguments(arguments: Iterable[str]) -> list[Point]:
         if len(numbers) != 2 or numbers[0] is None or numbers[1] is None:
             raise nfcodec.OptionError(f"{text!r} is not a point; write X,Y with a dot for decimals, such as 1.5,42.5")
         points.append((numbers[0], numbers[1]))
-    return points
+    return Table(points, ["x", "y"], [list(map(repr, point)) for point in points])
 
 
-def parse_table(text: str) -> list[Point]:
+def parse_table(text: str) -> Table:
     """Two columns, X and Y, or any columns under a header that names the coordinates."""
     try:
-        rows, separator = _split(text.splitlines())
+        rows, separator = _split(re.findall(r"[^\r\n]*(?:\r\n?|\n|$)", text))
     except csv.Error as error:
         raise nfcodec.NfzError(f"the points are not a table: {error}") from error
     points: list[Point] = []
     columns = None
     width = 0
+    header = ["x", "y"]
+    kept: list[list[str]] = []
     unknown = None
     marks: dict[tuple[str, bool], tuple[int, str]] = {}
     for line, row in enumerate(rows, 1):
         filled = [cell.strip() for cell in row if cell.strip()]
+        if not filled and len(row) > 1 and (points or columns):
+            points.append((math.nan, math.nan))
+            kept.append([""] * len(header))
+            continue
         if not filled or (re.match(r"#+(\s|$)", filled[0]) and not (not points and _named_columns(row))):
             continue
         if not points and (named := _named_columns(row)):
             columns = named
             width = len(row)
+            header = row
             continue
-        cells = filled if columns is None else [row[at] if at < len(row) else "" for at in columns]
-        numbers = [_number(cell, True) for cell in cells]
+        cells = (
+            (row if len(row) == 2 else filled)
+            if columns is None
+            else [row[at] if at < len(row) else "" for at in columns]
+        )
+        numbers = [_number(cell, True) if cell.strip() else math.nan for cell in cells]
         if not points and columns is None and not any(re.match(r"\W?\d", cell) for cell in cells[-2:]):
             unknown = filled if len(filled) == 2 else None  # Otherwise it is a title.
             continue
@@ -106,6 +124,10 @@ def parse_table(text: str) -> list[Point]:
                 grouped = re.fullmatch(r"\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*", cell) is not None
                 marks.setdefault((found[0][0], grouped), (line, cell))
         points.append((numbers[0], numbers[1]))
+        kept.append([*row, *[""] * width][:width] if columns else cells)
+    # Spreadsheets save empty rows after the last one in use.
+    while kept and not any(kept[-1]):
+        del kept[-1], points[-1]
     # 564,123 is a decimal only if some other number shows that commas are, or semicolons part the columns.
     if (",", True) in marks and (",", False) not in marks and (separator != ";" or (".", False) in marks):
         line, cell = marks[",", True]
@@ -114,4 +136,4 @@ def parse_table(text: str) -> list[Point]:
         )
     if not points:
         raise nfcodec.NfzError("no points; give them as X,Y arguments, or as a CSV on standard input")
-    return points
+    return Table(points, header, kept)

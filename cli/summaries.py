@@ -84,6 +84,14 @@ def _scaled_error(report: "Report") -> str | None:
     return f"scaled: {errors}{bound} {physical['unit'] or ''}".rstrip()
 
 
+def _place(report: "Report") -> str | None:
+    if not (report.bounds and report.res):
+        return None
+    code = f"EPSG:{report.epsg}, " if report.epsg else ""
+    bounds = " ".join(f"{edge:.10g}" for edge in report.bounds)
+    return f"{code}bounds {bounds}, cell size {report.res[0]:.10g} x {report.res[1]:.10g}"
+
+
 def _variable(report: "Report") -> str | None:
     dimensions = ", ".join(f"{name}: {size}" for name, size in report.dimensions.items())
     return report.variable and f"{report.variable} ({dimensions})"
@@ -95,6 +103,7 @@ def describe(report: "Report") -> list[str]:
     between = report.between_rmse
     rows = [
         ("raster", _raster(report)),
+        ("place", _place(report)),
         ("variable", _variable(report)),
         ("", report.irregular and f"no transform: {report.irregular}"),
         ("size", f"{report.bytes:,} bytes, ratio {report.ratio:,.2f}, {report.bits_per_cell:.3g} bits a cell"),

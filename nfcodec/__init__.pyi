@@ -29,6 +29,7 @@ from .gdal.server.server import Server as Server
 from .gdal.server.server import serve as serve
 from .gdal.virtual.opener import opener as opener
 from .io.byte_sources import Location as Location
+from .io.folders import find_files as find_files
 from .names import redact as redact
 from .reader.arrays import decode as decode
 from .reader.reader import Reader as Reader

@@ -8,7 +8,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
@@ -18,17 +18,17 @@ from nfcodec.api.compression import compress
 from nfcodec.api.sources import variables_of
 from nfcodec.encoder.options import Options, byte_budget, check_options, describes_options, is_lossy
 from nfcodec.encoder.source import nodata_text
-from nfcodec.errors import NfzError, OptionError, explained, import_extra
+from nfcodec.errors import NfzError, OptionError
 from nfcodec.format.header import round_to_digits
+from nfcodec.gdal.sources.trees import expand_folders
 from nfcodec.io.outputs import default_output, discard_drafts, make_folder
 from nfcodec.names import display_name, is_nfz_name
 from nfcodec.raster.crs import parse_crs
 from nfcodec.reader.file import NfzFile
 from nfcodec.reader.report import Report, report_of
+from nfcodec.runtime.cluster import as_nfz_error, executor_for
 from nfcodec.runtime.progress import Progress, no_progress
 from nfcodec.runtime.threads import thread_count
-
-CONNECT_SECONDS = 10
 
 
 class Outcome(NamedTuple):
@@ -107,15 +107,6 @@ def _compress_one(
     return compress(source, output, overwrite=overwrite, progress=progress, **options)
 
 
-@contextmanager
-def _cluster(address: str) -> Iterator[Executor]:
-    distributed = import_extra("distributed", "dask")
-    with explained(f"cannot reach the scheduler at {address}", ValueError):
-        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    with client:
-        yield client.get_executor(pure=False)
-
-
 def _each_variable(sources: list[str]) -> Iterator[tuple[str, str | None]]:
     for source in sources:
         variables: list[Any] = []
@@ -124,10 +115,16 @@ def _each_variable(sources: list[str]) -> Iterator[tuple[str, str | None]]:
         yield from ((source, variable) for variable in variables or [None])
 
 
-def _outputs(sources: list[str], variables: list[str | None], folder: Path | None) -> list[Path]:
+def _outputs(
+    sources: list[str], variables: list[str | None], folder: Path | None, places: dict[str, Path]
+) -> list[Path]:
     suffixes = [".nfz" if name is None else "." + re.sub(r"[^\w+-]", "_", name) + ".nfz" for name in variables]
     outputs = list(map(default_output, sources, suffixes))
-    outputs = [folder / output.name for output in outputs] if folder else outputs
+    outputs = (
+        [folder / places[source] / output.name for source, output in zip(sources, outputs, strict=True)]
+        if folder
+        else outputs
+    )
     # Some file systems ignore case.
     keys = [str(output.resolve()).casefold() for output in outputs]
     if shared := [key for key, count in Counter(keys).items() if count > 1]:
@@ -143,6 +140,7 @@ def compress_many(
     sources: Iterable[str | os.PathLike[str]],
     folder: str | os.PathLike[str] | None = None,
     *,
+    recursive: bool = False,
     all_variables: bool = False,
     skip_existing: bool = False,
     overwrite: bool = False,
@@ -156,6 +154,7 @@ def compress_many(
     Args:
         sources: Paths or URLs that GDAL reads.
         folder: Where the outputs go. With one source, it may be the output's own name.
+        recursive: Whether to take the rasters in folders. `folder` then gets the same tree.
         all_variables: Whether to write NAME.VARIABLE.nfz for each gridded variable of each source.
         skip_existing: Whether to leave out a source whose output exists and meets the target.
         overwrite: Whether to replace existing outputs.
@@ -174,7 +173,9 @@ def compress_many(
         raise OptionError(
             "`skip_existing` and `overwrite` cannot be combined" if overwrite else "sources must be a list of paths"
         )
-    names = [os.fspath(source) for source in sources]
+    found = expand_folders([os.fspath(source) for source in sources], recursive)
+    names = [name for name, _ in found]
+    places = dict(found)
     variables: list[str | None] = [None] * len(names)
     if all_variables:
         if options.get("variable") or is_nfz_name(folder):
@@ -185,9 +186,10 @@ def compress_many(
     if len(names) == 1 and is_nfz_name(folder) and not os.path.isdir(folder or ""):
         outputs = [Path(folder or "")]
     else:
-        outputs = _outputs(names, variables, None if folder is None else Path(folder))
+        outputs = _outputs(names, variables, None if folder is None else Path(folder), places)
         if folder is not None:
-            make_folder(folder)
+            for parent in {Path(folder), *(output.parent for output in outputs)}:
+                make_folder(parent)
     shown = [display_name(name) for name in names]
     existing = {at for at, path in enumerate(outputs) if os.path.lexists(path) and not overwrite}
     advice = "use `overwrite` to replace it, or `skip_existing`"
@@ -208,7 +210,7 @@ def compress_many(
             executor = stack.enter_context(ThreadPoolExecutor(threads))
         else:
             options["threads"] = options.get("threads") or 1
-            executor = executor or stack.enter_context(_cluster(str(scheduler)))
+            executor = stack.enter_context(executor_for(executor, scheduler))
         assert executor is not None
         futures = {}
         for at in waiting:
@@ -220,7 +222,10 @@ def compress_many(
             may_exist = at in existing or not local
             chosen = options | {"variable": variables[at] or options.get("variable")}
             job = partial(_compress_one, source, output, overwrite, watch if local else no_progress, chosen, may_exist)
-            futures[executor.submit(job)] = at
+            try:
+                futures[executor.submit(job)] = at
+            except Exception as error:  # The scheduler has gone.
+                outcomes[at] = Outcome(shown[at], outputs[at], error=as_nfz_error(error, shown[at]))
         try:
             progress("compressing", len(outcomes), len(names))
             for future in as_completed(futures):
@@ -228,12 +233,7 @@ def compress_many(
                 try:
                     outcomes[at] = Outcome(shown[at], outputs[at], future.result(), skipped=at in existing)
                 except Exception as error:  # A dead worker, too, fails only its own file.
-                    known = (
-                        error
-                        if isinstance(error, NfzError)
-                        else NfzError(f"{names[at]}: {type(error).__name__}: {error}")
-                    )
-                    outcomes[at] = Outcome(shown[at], outputs[at], error=known)
+                    outcomes[at] = Outcome(shown[at], outputs[at], error=as_nfz_error(error, shown[at]))
                 progress("compressing", len(outcomes), len(names))
         finally:
             stopping.set()

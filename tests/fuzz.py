@@ -20,7 +20,9 @@ from surgery import Parts
 import nfcodec
 from spec import reference_decoder
 
-SEEDS = [Parts.of(path.read_bytes()) for path in sorted(Path(__file__).parents[1].glob("spec/conformance/valid/*.nfz"))]
+FILES = sorted(Path(__file__).parents[1].glob("spec/conformance/valid/*.nfz"))
+# `Parts` leaves out what follows the chunks.
+SEEDS = [Parts.of(path.read_bytes()) for path in FILES if path.stem not in ("v2_overviews", "v2_variable")]
 # The reference decoder is slow.
 SMALL_SEEDS = [parts for parts in SEEDS if nfcodec.info(bytes(parts)).source_bytes < 3000]
 # What decoding does not use, the reference decoder need not check.

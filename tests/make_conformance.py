@@ -11,11 +11,13 @@ from unittest import mock
 
 import numpy as np
 import synthetic_cases
+import xarray
 from rasterio.control import GroundControlPoint
 from surgery import Parts, with_damaged_tile
 from terrain import globe, picture, terrain, write
 
 import nfcodec
+from nfcodec.format.repeats import Repeats
 
 FOLDER = Path(__file__).parents[1] / "spec" / "conformance"
 SMALL = (37, 45)
@@ -108,7 +110,51 @@ def tiled(cells, **options):
     return lambda: small_tiles(encoded(cells, **options))
 
 
+def steps(count, shape=(18, 22), dtype="float32"):
+    """Planes that follow from the ones before them, with a hole and a constant one."""
+    waves = np.array([terrain(shape, seed=seed) for seed in range(3)])
+    cells = np.tensordot(np.cos(np.outer(np.arange(count), [0.3, 0.7, 1.1])), waves, 1)
+    cells += np.random.default_rng(0).normal(size=cells.shape)
+    cells[:, 3:7, 4:9] = cells[count // 2] = -9999
+    return cells.astype(dtype)
+
+
+def resampled(cells):
+    """By nearest, on a turned grid."""
+    rows, columns = np.indices(cells.shape[-2:])
+    return cells[..., (rows * 0.7 + columns * 0.11).astype(int), (columns * 0.6 + rows * 0.07).astype(int)]
+
+
+def shifted_centimetres(dtype, edits=0):
+    cells = terrain(SMALL, "float64", relief=0.6, base=100).round(2).astype("float32") + np.float32(47.13371)
+    cells.ravel()[: edits * 37 : 37] += np.random.default_rng(0).random(edits, "float32")
+    return cells.astype(dtype)
+
+
+def labelled_array():
+    coordinates = {"time": xarray.date_range("2001-01-01", periods=30), "y": np.arange(18.0), "x": np.arange(22.0)}
+    return xarray.DataArray(steps(30), coordinates, name="t", attrs={"_FillValue": np.float32(-9999)})[:, ::-1]
+
+
+VERSION_2 = {
+    "v2_short_chain": encoded(picture(SMALL)),
+    "v2_long_chain_lossless": encoded(steps(26, dtype="int16"), nodata=-9999),
+    "v2_long_chain_pulled": encoded(steps(26), nodata=-9999, max_error=6),
+    "v2_chain_seams_rmse": tiled(steps(5, (40, 45)), nodata=-9999, rmse=25),
+    "v2_chain_float_bits": encoded(steps(5, dtype="float64"), nodata=-9999),
+    "v2_repeated_lines": encoded(terrain((20, 25), "int16").repeat(3, 0).repeat([1, 2] * 12 + [1], 1)),
+    "v2_links_float_bits": encoded(resampled(terrain(SMALL))),
+    "v2_links_chain_pulled": encoded(resampled(steps(6, SMALL)), nodata=-9999, max_error=4),
+    "v2_near_lattice": encoded(shifted_centimetres("float32")),
+    "v2_near_lattice_widened_listed": encoded(shifted_centimetres("float64", edits=30)),
+    "v2_near_lattice_float64": encoded(terrain(SMALL, "int16", relief=30) * 0.0137913 + 3.1),
+    "v2_overviews": encoded(terrain((70, 90), "int16"), overviews="yes", max_error=20),
+    "v2_variable": lambda: nfcodec.encode(labelled_array(), effort=0, max_error=20),
+}
+
+# Those without "v2" are of version 1. The encoder that made them is in the history.
 VALID = {
+    **VERSION_2,
     "int16_lossless": plain,
     "int16_bound_seams_holes_sea": tiled(coast(), max_error=12, nodata=-32768),
     "int16_thin_last_tiles": tiled(terrain((33, 65), "int16", smoothness=2.6), max_error=25),
@@ -181,6 +227,15 @@ INVALID = {
     "unknown_scaling": replacing_chunk(lambda chunk: chunk[:7] + b"\x09" + chunk[8:]),
     "corrections_end_wrong": replacing_chunk(lambda chunk: chunk[:-9] + bytes(8) + chunk[-1:]),
     "bytes_after_records": replacing_chunk(lambda chunk: chunk + b"\0"),
+    "v2_version_3": lambda: plain()[:4] + b"\x03" + plain()[5:],
+    "v2_chain_in_version_1": lambda: edited(encoded(picture(SMALL))(), lambda parts: setattr(parts, "version", 1)),
+    "v2_chunk_too_large": lambda: edited(
+        encoded(steps(5))(),
+        lambda parts: parts.header.update(tile=[1024, 1024]) or parts.header["raster"].update(width=1024, height=1024),
+    ),
+    "v2_missing_zones": replacing_chunk(lambda chunk: bytes([chunk[0] | 4]) + chunk[1:]),
+    "v2_missing_stream": replacing_chunk(lambda chunk: bytes([chunk[0] | 64]) + chunk[1:]),
+    "v2_repeats_too_short": replacing_chunk(lambda chunk: Repeats(*np.ones((2, 9), int), None).pack() + chunk),
     **synthetic_cases.INVALID,
 }
 

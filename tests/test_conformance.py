@@ -24,7 +24,7 @@ from spec import reference_decoder
 
 FOLDER = Path(__file__).parents[1] / "spec" / "conformance"
 # Pins every file and its cells. It changes only when files are added.
-EXPECTED_SHA256 = "6d5ad43ae0486683cf0773dcec40e75321b088e4cd758fc6d0f72a8a4dfbd20a"
+EXPECTED_SHA256 = "2648c164a573801ab4b17f434d66c524d21a99335661ceb7c5dc20baecfbcac9"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 VALID, INVALID = ([name for name in EXPECTED if name.startswith(kind)] for kind in ("valid", "invalid"))
 DECODERS = {

@@ -13,7 +13,7 @@ from nfcodec.analysis.pairing import Pair, map_pairs, open_matching
 from nfcodec.analysis.plots.figures import figure_file
 from nfcodec.analysis.plots.preview import Preview
 from nfcodec.analysis.results import Comparison, WorstCell
-from nfcodec.analysis.terrain import cell_sizes, pits, slope_degrees
+from nfcodec.analysis.terrain import cell_sizes, pits, slope_degrees, spikes
 from nfcodec.api.sources import RasterSource
 from nfcodec.encoder.error_stats import ErrorStats, distances
 from nfcodec.encoder.options import check_options, is_number
@@ -31,6 +31,8 @@ class _Sums(NamedTuple):
     slope_squares: float
     slopes: float
     new_pits: float
+    spikes: float
+    source_spikes: float
     sea_level_changes: float
     mask_changes: float
 
@@ -44,6 +46,8 @@ class _Measurer:
         self._tiles = reader.tiles
         self._sea_level = sea_level
         self._preview = preview
+        notes = reader.file.header.notes
+        self._spike_height = (notes.bound or notes.max_error) / 2
         self._cell_sizes = cell_sizes(reader.tiles.raster)
         self.latitudes = Latitudes.of(reader.tiles.raster)
 
@@ -69,6 +73,8 @@ class _Measurer:
                 np.nansum(slopes**2),
                 _count(slopes == slopes),
                 _count(pits(after) & ~pits(before)),
+                _count(spikes(after, self._spike_height)),
+                _count(spikes(before, self._spike_height)),
                 _count(
                     (np.sign(after - self._sea_level) != np.sign(before - self._sea_level))[inside] & usable[inside]
                 ),
@@ -139,6 +145,8 @@ def compare(
                 else None,
                 slope_rmse=math.sqrt(sums.slope_squares / max(sums.slopes, 1)),
                 new_pits=int(sums.new_pits),
+                spikes=int(sums.spikes),
+                source_spikes=int(sums.source_spikes),
                 sea_level_changes=int(sums.sea_level_changes),
                 mask_changes=int(sums.mask_changes),
                 worst=WorstCell(band=worst[1], row=worst[2], column=worst[3]),

@@ -48,6 +48,8 @@ class Comparison(Result):
         psnr: In dB, against the source's range. None if there is no error.
         slope_rmse: The change in slope, in degrees.
         new_pits: Cells that are lower than all eight neighbours, and were not before.
+        spikes: Cells that are above or below all eight neighbours by over half the bound, or half the largest error.
+        source_spikes: How many the source has of those.
         sea_level_changes: Cells that changed between below, on and above sea level.
         mask_changes: Cells that are valid in only one of the two.
         worst: Where the largest error is.
@@ -63,6 +65,8 @@ class Comparison(Result):
     psnr: float | None
     slope_rmse: float
     new_pits: int
+    spikes: int
+    source_spikes: int
     sea_level_changes: int
     mask_changes: int
     worst: WorstCell

@@ -35,8 +35,13 @@ def slope_degrees(heights: np.ndarray, cell: tuple[float, np.ndarray]) -> np.nda
     return np.degrees(np.arctan(np.sqrt(down * down + right * right)))
 
 
-def pits(heights: np.ndarray) -> np.ndarray:
-    """Inner cells that are lower than all eight neighbours."""
+def pits(heights: np.ndarray, depth: float = 0.0) -> np.ndarray:
+    """Inner cells that are lower than all eight neighbours, by more than `depth`."""
     beside = np.minimum(heights[:, :-2], heights[:, 2:])
     threes = np.minimum(beside, heights[:, 1:-1])
-    return heights[1:-1, 1:-1] < np.minimum(beside[1:-1], np.minimum(threes[:-2], threes[2:]))
+    return heights[1:-1, 1:-1] + depth < np.minimum(beside[1:-1], np.minimum(threes[:-2], threes[2:]))
+
+
+def spikes(heights: np.ndarray, height: float) -> np.ndarray:
+    """Inner cells that are above or below all eight neighbours by more than `height`."""
+    return np.asarray(pits(heights, height) | pits(-heights, height))

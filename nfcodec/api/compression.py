@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
+import os
+import pickle
+import uuid
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, Unpack, cast
 
 from affine import Affine
 from numpy.typing import ArrayLike
 
-from nfcodec.api.sources import RasterSource, ReaderSource, is_data_array, open_source
+from nfcodec.api.mosaic_source import MosaicSource
+from nfcodec.api.sources import RasterSource, ReaderSource, SourceRecipe, is_data_array, open_source
+from nfcodec.encoder.cluster_job import ClusterJob
 from nfcodec.encoder.job import EncodingJob
 from nfcodec.encoder.options import Options, changed_options, check_options, describes_options, is_lossy
 from nfcodec.encoder.pipeline import encode_to_bytes, write_file
@@ -17,18 +24,20 @@ from nfcodec.encoder.repacking import repack
 from nfcodec.encoder.source import ArraySource, Source
 from nfcodec.errors import NfzError, OptionError
 from nfcodec.format.header import Raster
+from nfcodec.gdal.sources.trees import expand_folders
 from nfcodec.io.destinations import Destination, Output, choose_destination
-from nfcodec.names import is_nfz_name
+from nfcodec.names import display_name, is_nfz_name
 from nfcodec.raster.crs import CrsLike, parse_crs
 from nfcodec.raster.georeferencing import check_transform, wrap_period
 from nfcodec.reader.file_tiles import FileTiles
 from nfcodec.reader.reader import Reader
 from nfcodec.reader.report import Report, info
+from nfcodec.runtime.cluster import dumps, executor_for, remote_map
 from nfcodec.runtime.progress import Progress, no_progress
 
 
-def _is_nfz(src: RasterSource) -> bool:
-    return isinstance(src, Reader) or is_nfz_name(src)
+def _is_nfz(src: object) -> bool:
+    return (isinstance(src, Reader) and not src.is_mosaic) or is_nfz_name(src)
 
 
 def _with_other_overviews(
@@ -43,18 +52,54 @@ def _with_other_overviews(
             return replace(info(file), path=destination.name)
 
 
-def write_source(source: Source, destination: Destination, options: Options, progress: Progress) -> Report:
+def write_source(
+    source: Source, destination: Destination, options: Options, progress: Progress, executor: Executor | None = None
+) -> Report:
     with destination.staged(source.files) as draft, draft.open("w+b") as file:
-        write_file(EncodingJob(source, options, progress, str(draft.parent)), file)
+        if executor is None:
+            write_file(EncodingJob(source, options, progress, str(draft.parent)), file)
+        else:
+            write_file(ClusterJob(source, options, progress, str(draft.parent), executor), file, ClusterJob.plan)
         source.check_unchanged()
         return replace(info(file), path=destination.name)
 
 
+@contextmanager
+def _source_for(
+    src: Any, options: Options, mosaic: bool, recursive: bool, executor: Executor | None
+) -> Iterator[Source]:
+    if mosaic:
+        names = list(map(os.fspath, src if isinstance(src, list | tuple) else [src]))
+        if not names:
+            raise OptionError("a mosaic needs at least one tile")
+        yield MosaicSource([SourceRecipe.of(name, options) for name, _ in expand_folders(names, recursive)])
+    elif isinstance(src, list | tuple) or recursive:
+        raise OptionError("several sources need `mosaic` for one file, or compress_many for a file each")
+    elif executor is not None:
+        is_lazy = is_data_array(src) and not src.variable._in_memory
+        if not (is_lazy or isinstance(src, str | os.PathLike)):
+            raise OptionError("workers read their own windows, so the source must be a path or a lazy DataArray")
+        job = uuid.uuid4().hex, dumps(SourceRecipe.of(src, options))
+        yield next(remote_map(executor, _portable, [job], "the array" if is_lazy else display_name(src)))
+    else:
+        with open_source(src, *SourceRecipe.of(src, options)[1:]) as source:
+            yield source
+
+
+def _portable(job: tuple[str, bytes]) -> Source:
+    recipe: SourceRecipe = pickle.loads(job[1])
+    return recipe.portable()
+
+
 @describes_options
 def compress(
-    src: RasterSource,
+    src: RasterSource | Sequence[str | os.PathLike[str]],
     dst: Output | None = None,
     *,
+    mosaic: bool = False,
+    recursive: bool = False,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
     **options: Unpack[Options],
@@ -68,6 +113,10 @@ def compress(
             only `overviews`, it adds or removes those and leaves the tiles as they are.
         dst: The file to write or its folder, as a path or an fsspec URL, or a binary file object. By default
             it is `src` with the suffix .nfz.
+        mosaic: Whether `src` is a list of tiles on one grid, to make one file from. Overlaps must agree.
+        recursive: Whether that list may hold folders.
+        executor: Any `concurrent.futures` executor, to spread the chunks over. Its workers must see the same paths.
+        scheduler: The address of a Dask scheduler, to use in place of `executor`.
         overwrite: Whether to replace an existing output. An input is never replaced.
         progress: Called with a stage's name, the work done and the work in all.
 
@@ -77,17 +126,18 @@ def compress(
     options = check_options(options)
     if (
         options["overviews"] != "auto"
+        and not mosaic
         and _is_nfz(src)
         and not changed_options(options) - {"overviews", "threads", "effort"}
     ):
         return _with_other_overviews(src, dst, overwrite, progress, options)
     if dst is None and is_data_array(src):
         raise OptionError("give `dst`; no name follows from an array")
-    with open_source(src, options["variable"], options["nodata"], options["assign_crs"], is_lossy(options)) as source:
+    with executor_for(executor, scheduler) as workers, _source_for(src, options, mosaic, recursive, workers) as source:
         if source.rounded_members and not is_lossy(options):
             problem = f"{source.rounded_members[0]} has more digits than GDAL reads through a VRT"
             raise NfzError(f"{problem}; compress it by itself, or give `max_error`")
-        report = write_source(source, choose_destination(dst, source.name, overwrite), options, progress)
+        report = write_source(source, choose_destination(dst, source.name, overwrite), options, progress, workers)
     if 0 < source.stored_bytes < report.bytes:
         growth = f"it is larger than its source, which takes {source.stored_bytes:,} bytes"
         return replace(report, advice="; ".join(filter(None, [report.advice, growth])))

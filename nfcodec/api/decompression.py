@@ -15,13 +15,13 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import DTypeLike
 
-from nfcodec.api.sources import RasterSource, netcdf_module
+from nfcodec.api.sources import RasterSource, local_paths, netcdf_module
 from nfcodec.errors import OptionError, explained
 from nfcodec.format.header import Header, Raster
 from nfcodec.format.tiling import Box
 from nfcodec.gdal.environment import ERRORS, open_dataset, streaming
 from nfcodec.gdal.export.drivers import Driver
-from nfcodec.gdal.export.grids import GridSize, OutputGrid, axes_of, choose_grid, turn_shifts
+from nfcodec.gdal.export.grids import GridSize, OutputGrid, axes_of, choose_grid, turn_shifts, was_cut
 from nfcodec.gdal.export.stale import stale_sidecars
 from nfcodec.gdal.export.warp import warper
 from nfcodec.gdal.export.writing import CellSource, RasterWriter
@@ -35,7 +35,7 @@ from nfcodec.raster.georeferencing import check_regular, parse_rpcs
 from nfcodec.reader.axes import Axis
 from nfcodec.reader.reader import Reader
 from nfcodec.reader.render import Rendered, ResamplingLike, natural_dtype, parse_dtype, parse_resampling, render
-from nfcodec.reader.report import OutputReport, Report, report_of
+from nfcodec.reader.report import OutputReport, Report, mosaic_report, report_of
 from nfcodec.reader.variables import with_variable_tags
 from nfcodec.runtime.progress import Progress, no_progress
 
@@ -54,7 +54,7 @@ def _on_grid(
     reader: Reader, grid: OutputGrid, axes: tuple[Axis, Axis] | None, dtype: np.dtype, added_error: float
 ) -> Raster:
     """The raster's description, with whatever counts in cells moved to the new grid."""
-    raster = replace(with_variable_tags(reader.file, reader.file.header.decoded_raster(added_error)), dtype=dtype.name)
+    raster = replace(with_variable_tags(reader.file, reader.tiles.header.decoded_raster(added_error)), dtype=dtype.name)
     if grid.crs != reader.crs:
         raster.crs = crs_text(grid.crs)
         heights = reader.crs and height_reference(reader.crs)
@@ -143,11 +143,13 @@ def _size(path: Path) -> int:
 
 
 def decompress(
-    src: Location,
+    src: Location | Sequence[Location],
     dst: str | os.PathLike[str] | None = None,
     *,
     grid: GridSize | None = None,
     res: float | None = None,
+    align: bool = False,
+    band: int | Sequence[int] | None = None,
     like: RasterSource | None = None,
     bounds: Sequence[float] | None = None,
     crs: CrsLike | None = None,
@@ -163,10 +165,12 @@ def decompress(
     """Write a .nfz as a raster: a tiled, compressed GeoTIFF unless `driver` or the suffix of `dst` says otherwise.
 
     Args:
-        src: A path, a URL, a binary file object or bytes.
+        src: A path, a URL, a binary file object or bytes. A list of those, or a folder, is one mosaic.
         dst: The file to write, or its folder. By default it is `src` with the suffix .decoded.tif.
         grid: Another grid over the same outer bounds: a number of rows, or (width, height).
         res: Another cell size, as near as the bounds allow.
+        align: Whether cells are exactly `res`, with their edges on multiples of it.
+        band: One band or several, counted from 1. By default it is all.
         like: A raster, or the path of one, whose grid and CRS the output gets.
         bounds: A part, as (left, bottom, right, top) in the output's CRS.
         crs: The CRS to reproject to.
@@ -182,17 +186,25 @@ def decompress(
     Returns:
         The report of the .nfz, whose `output` describes what was written.
     """
-    if dst is None and not isinstance(src, str | os.PathLike):
+    if dst is None and not isinstance(src, str | os.PathLike | list | tuple):
         raise OptionError("give `dst`; no name follows from bytes or a file object")
     with (
         streaming(GDAL_TIFF_INTERNAL_MASK=True),
         Reader(src, threads=threads, use_overviews=use_overviews) as reader,
         _opened(like) as template,
     ):
-        header = reader.file.header
+        header = reader.tiles.header
+        report = mosaic_report(reader.name, header, reader.files) if reader.is_mosaic else report_of(reader.file)
+        if indexes := [band] if isinstance(band, int | np.integer) else band:
+            check_regular(header.raster, reader.name)
+            reader._keep_bands(indexes)
+            header = reader.tiles.header
         raster = header.raster
         path = choose_output(dst, reader.name, ".decoded.tif")
-        target = choose_grid(reader, grid, res, template, bounds, crs)
+        target = choose_grid(reader, grid, res, template, bounds, crs, align)
+        if bounds is not None and was_cut(target, bounds):
+            cut = "`bounds` reach past the raster, and were cut to it; with `res` or `grid`, the rest becomes nodata"
+            report = replace_field(report, advice="; ".join(filter(None, [report.advice, cut])))
         chosen = Driver.choose(path, driver, co or {})
         as_variable = chosen.name == "netCDF" and raster.variable is not None and raster.variable.name is not None
         if not as_variable:
@@ -209,7 +221,7 @@ def decompress(
         computed = not native or cell_type != raster.dtype
         overhangs = axes is None or _overhangs(raster, (axes[0], turned[0]))
         validity = chosen.adapt(plan_validity(header, cell_type, computed, overhangs), raster)
-        inputs = [Path(reader.name), *(local_files(member_names(template)) if template else ())]
+        inputs = [*local_paths(reader), *(local_files(member_names(template)) if template else ())]
         with (
             staged(path, inputs, overwrite, stale_sidecars) as draft,
             explained(f"cannot write {path}", ParseError, *ERRORS),
@@ -222,7 +234,6 @@ def decompress(
                 netcdf_module("export").NetcdfWriter(reader.file, described, cells, progress).write(draft)
             else:
                 RasterWriter(described, validity, cells, reader.threads, progress).write(draft, chosen)
-        report = report_of(reader.file)
     written = OutputReport(
         path=str(path),
         driver=chosen.name,

@@ -37,7 +37,7 @@ def _use(cells: np.ndarray, **options: Any) -> None:
 
 def _use_a_field() -> None:
     """Encoding one would need torch, so the starting weights stand in for its network."""
-    network = starting_network(SHAPES[0], 0)
+    network = starting_network(SHAPES[0], False)
     evaluate(pack_for_kernels(network), np.zeros((network.sizes[0], 1), np.float32))
     sines(np.zeros(1))
 
@@ -58,6 +58,9 @@ def prepare(*, progress: Progress = no_progress) -> Path:
             if dtype.kind != "b":
                 _use(cells, max_error=2)
                 _use(cells, rmse=4)
+    rows, columns = np.indices(SHAPE)
+    repeated = _rasters(np.dtype(np.float32))[0][rows, columns - (rows + columns) % 2 * (columns > 0)]
+    _use(np.ma.stack([repeated, 2 * repeated]))
     _use_a_field()
     progress("compiling", len(dtypes), len(dtypes))
     if unsaved_kernels:

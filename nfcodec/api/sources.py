@@ -5,17 +5,18 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from msgspec.structs import replace
 from rasterio.io import DatasetReader
 
 from nfcodec.cf.locations import NetcdfLocation, find_netcdf, local_copy
+from nfcodec.encoder.options import Options, is_lossy
 from nfcodec.encoder.source import Source
 from nfcodec.errors import OptionError, import_extra
 from nfcodec.format.container import seal_chunk
@@ -23,7 +24,7 @@ from nfcodec.format.tiling import Box
 from nfcodec.format.validity import Nodata
 from nfcodec.gdal.sources.dataset import open_dataset_source, subdataset_names
 from nfcodec.gdal.sources.files import Revisions, local_files
-from nfcodec.names import display_name
+from nfcodec.names import display_name, is_nfz_name
 from nfcodec.raster.crs import parse_crs
 from nfcodec.raster.georeferencing import assign_crs
 from nfcodec.reader.reader import Reader
@@ -35,14 +36,20 @@ if TYPE_CHECKING:
 RasterSource: TypeAlias = "str | os.PathLike[str] | DatasetReader | Reader | DataArray"
 
 
+def local_paths(reader: Reader) -> list[Path]:
+    return [path for file in reader.files if isinstance(path := file.byte_source.location, Path)]
+
+
 class ReaderSource(Source):
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self.name = reader.name
-        self.raster = reader.file.header.decoded_raster()
-        location = reader.file.byte_source.location
-        self.attachments = [seal_chunk(at, reader.file.attachment(at)) for at in range(len(reader.file.attachments))]
-        self.files = [location] if isinstance(location, Path) else []
+        self.raster = reader.tiles.header.decoded_raster()
+        self.attachments = [
+            seal_chunk(at, reader.file.attachment(at))
+            for at in range(len(reader.file.attachments) if self.raster.variable else 0)
+        ]
+        self.files = local_paths(reader)
 
     def read_bands(self, bands: list[int], box: Box) -> np.ndarray:
         return render(self._reader.tiles, bands, *box_axes(box), threads=self._reader.threads).values
@@ -127,3 +134,53 @@ def open_source(
     else:
         with open_dataset_source(source, variable, nodata, crs) as opened:
             yield opened
+
+
+class SourceRecipe(NamedTuple):
+    """What opens a source again, also in another process."""
+
+    source: Any
+    variable: str | None
+    nodata: Nodata
+    crs: str | None
+    lossy: bool
+
+    @classmethod
+    def of(cls, source: Any, options: Options) -> SourceRecipe:
+        if isinstance(source, str | os.PathLike) and os.path.exists(source):
+            source = str(Path(source).absolute())  # A worker has its own working folder.
+        return cls(source, options["variable"], options["nodata"], options["assign_crs"], is_lossy(options))
+
+    @contextmanager
+    def opened(self) -> Iterator[Source]:
+        with (
+            Reader(self.source, threads=1) if is_nfz_name(self.source) else nullcontext(self.source) as source,
+            open_source(source, *self[1:]) as opened,
+        ):
+            yield opened
+
+    def portable(self) -> Source:
+        """A source that holds nothing open, and can be pickled."""
+        with self.opened() as opened:
+            # A variable's source took a pass over its cells to describe, which no worker should repeat.
+            return opened if hasattr(opened, "read_slab") else _Reopened(self, opened)
+
+
+class _Reopened(Source):
+    def __init__(self, recipe: SourceRecipe, source: Source) -> None:
+        self._recipe = recipe
+        for name in ("raster", "name", "files", "attachments", "stored_bytes", "rounded_members"):
+            setattr(self, name, getattr(source, name))
+        if "check_unchanged" in vars(source):
+            self.check_unchanged = source.check_unchanged
+
+    def opened(self) -> AbstractContextManager[Source]:
+        return self._recipe.opened()
+
+    def read_bands(self, bands: list[int], box: Box) -> np.ndarray:
+        with self.opened() as source:
+            return source.read_bands(bands, box)
+
+    def read_mask(self, band: int, box: Box) -> np.ndarray:
+        with self.opened() as source:
+            return source.read_mask(band, box)

@@ -14,6 +14,7 @@ from nfcodec.reader.selection import select
 from nfcodec.reader.variables import STORAGE_ATTRIBUTES
 
 DIMENSIONS = ("band", "y", "x")
+SHORT_CHAIN = 4  # The bands of a longer one share a Dask chunk, since they decode together.
 # A longer axis gets an index that computes its values. That can select only the nearest cell.
 MAX_LISTED_COORDINATES = 2**21
 
@@ -73,7 +74,8 @@ def _variable(reader: Reader, mask_and_scale: bool) -> xarray.Variable:
         "_FillValue": _one_or_all(reader.nodatavals),
     }
     storage = {name: value for name, value in storage.items() if isinstance(value, int | float)}
-    chunks = dict(zip(DIMENSIONS, (1, *reader.block_shapes[0]), strict=True))
+    chain = len(reader.file.header.groups[0].planes)
+    chunks = dict(zip(DIMENSIONS, (chain if chain > SHORT_CHAIN else 1, *reader.block_shapes[0]), strict=True))
     encoding = {
         "preferred_chunks": chunks,
         "grid_mapping": GRID_MAPPING,

@@ -1,5 +1,7 @@
 """A DataArray as the dataset that a netCDF file would hold."""
 
+import sys
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,9 +33,20 @@ def _encoded(variable: xarray.Variable, encoding: dict[str, Any]) -> xarray.Vari
         return stored
 
 
+def _computed(variable: xarray.Variable) -> xarray.Variable:
+    """On a Dask worker it is computed there, since a task that waits for other tasks may hold the last free thread."""
+    distributed = sys.modules.get("distributed")
+    on_worker = distributed is not None and hasattr(distributed.worker.thread_state, "execution_state")
+    return variable.compute(scheduler="synchronous") if on_worker and variable.chunks else variable.compute()
+
+
+def _read(variable: xarray.Variable, encoding: dict[str, Any], slab: Slab) -> np.ndarray:
+    return np.asarray(_encoded(_computed(variable[slab]), encoding).values)
+
+
 def _survives(variable: xarray.Variable, encoding: dict[str, Any]) -> bool:
     """An encoding stays with an array whose values have been changed, and may then no longer hold them."""
-    variable = variable.compute()
+    variable = _computed(variable)
     try:
         with _without_warnings(1), np.errstate(all="ignore"):
             decoded = decode_cf_variable("", _encoded(variable, encoding), decode_timedelta=variable.dtype.kind == "m")
@@ -86,9 +99,7 @@ def data_array_source(
     if encoding and (too_coarse or not all(_survives(variable[slab], encoding) for slab in blocks(variable))):
         encoding = {}
 
-    def read(slab: Slab) -> np.ndarray:
-        return np.asarray(_encoded(variable[slab].compute(), encoding).values)
-
+    read = partial(_read, variable, encoding)
     sample = _encoded(xarray.Variable("cell", np.zeros(1, variable.dtype), variable.attrs), encoding)
     attributes = dict(sample.attrs)
     was_masked = not encoding and array.dtype.kind == "f" and variable.encoding.get("_FillValue") is not None

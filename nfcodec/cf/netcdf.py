@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -130,6 +131,11 @@ def _opened(path: Path, name: str) -> Iterator[dict[str, tuple[xarray.Dataset, s
         yield variables
 
 
+def _read(stored: xarray.Variable, name: str, slab: Slab) -> np.ndarray:
+    with LIBRARY_LOCK, explained(f"cannot read {name}", *_ERRORS):
+        return np.asarray(stored[slab].values)
+
+
 def variable_names(path: Path, name: str) -> list[str]:
     with _opened(path, name) as variables:
         return list(variables)
@@ -149,11 +155,7 @@ def open_netcdf_source(
                     companion.load()
         stored = dataset.variables[key]
 
-        def read(slab: Slab) -> np.ndarray:
-            with LIBRARY_LOCK, explained(f"cannot read {name}", *_ERRORS):
-                return np.asarray(stored[slab].values)
-
         # A byte has no value to spare, so netCDF gives it no default fill value.
         default_fill: Any = netCDF4.default_fillvals.get(stored.dtype.str[1:]) if stored.dtype.itemsize > 1 else None
         dataset = with_grid_mapping(dataset, key, crs) if crs else dataset
-        yield VariableSource(dataset, key, read, name, nodata, default_fill)
+        yield VariableSource(dataset, key, partial(_read, stored, name), name, nodata, default_fill)

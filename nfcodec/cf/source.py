@@ -86,7 +86,8 @@ class VariableSource(Source):
         """`dataset` holds the variable and its companions. `read` gives a part of the variable's stored values."""
         self.name = name
         self._stored = stored = dataset.variables[variable_name]
-        self._read = read
+        self.read_slab = read
+        self._copy: ScratchArray | None = None
         attributes = dict(stored.attrs)
         if len(set(stored.dims)) < stored.ndim:
             raise NfzError(f"{name}: {variable_name} has a dimension twice")
@@ -138,8 +139,11 @@ class VariableSource(Source):
         )
         self.raster.wrap = wrap_period(self.raster)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_copy": None, "_stored": None}
+
     def _cells(self, slab: Slab) -> np.ndarray:
-        values = np.asarray(self._read(slab))
+        values = np.asarray(self._copy.read(slab) if self._copy else self.read_slab(slab))
         return values.astype(values.dtype.name, copy=False).view(self._dtype)
 
     def _survey(self) -> tuple[Nodata, bool]:
@@ -162,8 +166,7 @@ class VariableSource(Source):
                 needs_masks |= nodata is not None
                 nodata = value if nodata is None else nodata
             needs_masks |= missing.has_limits and bool((missing.outside(cells) & ~is_nodata(cells, nodata)).any())
-        if copy:
-            self._read = copy.read
+        self._copy = copy
         return nodata, needs_masks
 
     def read_bands(self, bands: list[int], box: Box) -> np.ndarray:

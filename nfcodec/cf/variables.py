@@ -71,6 +71,10 @@ def stored_dataset(reader: Reader) -> xarray.Dataset:
     variable = file.header.raster.variable
     assert variable is not None
     chunks = dict.fromkeys(variable.dimensions, 1)
+    chain = max(len(group.planes) for group in file.header.groups)
+    for axis in reversed(variable.step_axes):  # The bands of a chain decode together.
+        chunks[variable.dimensions[axis]] = steps = max(min(chain, variable.shape[axis]), 1)
+        chain //= steps
     for axis, side in zip(variable.axes[::-1], reader.block_shapes[0][::-1], strict=False):
         whole, rest = divmod(variable.shape[axis], side)
         sizes = (side,) * whole + (rest,) * (rest > 0)

@@ -19,13 +19,15 @@ from nfcodec.encoder.plan import Plan
 from nfcodec.encoder.source import Source
 from nfcodec.errors import NfzError
 from nfcodec.format.container import CRC_BYTES, VERSION, Front, pack_front
-from nfcodec.format.header import Field, Header, Notes, round_to_digits
+from nfcodec.format.header import Field, Header, Notes, Plane, round_to_digits
 from nfcodec.format.network.weights import StoredNetwork, pack_network
 from nfcodec.reader.file import NfzFile
 from nfcodec.reader.file_tiles import all_chunks
 from nfcodec.runtime.progress import Progress, reported
 from nfcodec.runtime.threads import ordered_map
 
+MIN_PLANES_WITH_ONE_RANGE = 24
+DOES_NOT_DECODE = "the encoded file does not decode to what was encoded; nothing was written"
 SPOOL_BYTES = 2**25  # More than this goes to a temporary file.
 
 
@@ -42,6 +44,7 @@ class EncodedRaster:
     overview_sources: Sequence[Source] = ()
     overviews: Sequence["EncodedRaster"] = ()
     attachments: Sequence[bytes] = ()
+    is_checked: bool = False  # Whether its chunks were decoded where they were encoded.
 
     def __del__(self) -> None:
         self.chunks.close()
@@ -68,11 +71,18 @@ class EncodedRaster:
             shutil.copyfileobj(image.chunks, file)
         file.writelines(self.attachments)
         file.flush()
-        chunks = all_chunks(NfzFile(file))
-        found = ordered_map(lambda decode: fingerprint(decode()), chunks, threads)
+        written = NfzFile(file)
+        chunks = all_chunks(written)
         expected = [checksum for image in images for checksum in image.fingerprints]
+        if self.is_checked:
+            # The first chunk shows that the final header serves, and the others' checksums that they arrived whole.
+            others = range(1, len(self.fingerprints))
+            for chunk in others:
+                written.records(written.images[0], chunk)
+            del chunks[others.start : others.stop], expected[others.start : others.stop]
+        found = ordered_map(lambda decode: fingerprint(decode()), chunks, threads)
         if list(reported(found, "checking", len(chunks), progress)) != expected:
-            raise NfzError("the encoded file does not decode to what was encoded; nothing was written")
+            raise NfzError(DOES_NOT_DECODE)
 
 
 def content_checksum(chunk: bytes, earlier: int) -> int:
@@ -89,6 +99,14 @@ def _with_errors(plan: Plan, errors: ErrorStats) -> Notes:
         max_error=min(errors.max_error * factor, sys.float_info.max),
         weighted_rmse=round_to_digits(errors.weighted_rmse * factor) if plan.latitudes else None,
     )
+
+
+def _with_one_range(planes: list[Plane]) -> list[Plane]:
+    """A range for each of many planes would take a good part of a small file."""
+    if len(planes) < MIN_PLANES_WITH_ONE_RANGE or not (ranges := [plane.range for plane in planes if plane.range]):
+        return planes
+    whole = min(low for low, _ in ranges), max(high for _, high in ranges)
+    return [replace(plane, range=whole) for plane in planes]
 
 
 def _final_header(
@@ -111,7 +129,7 @@ def _final_header(
         for number, (plane, errors) in enumerate(zip(planes, plane_errors, strict=True))
     ]
     groups = [
-        replace(group, planes=planes[members.start : members.stop])
+        replace(group, planes=_with_one_range(planes[members.start : members.stop]))
         for group, members in zip(header.groups, plan.layout.planes_of, strict=True)
     ]
     networks = [plan.networks[number] for number in used]

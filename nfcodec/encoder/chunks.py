@@ -9,8 +9,8 @@ from nfcodec.encoder.error_stats import ErrorStats
 from nfcodec.encoder.overview_cells import Contribution, contributions
 from nfcodec.encoder.plan import Plan
 from nfcodec.encoder.streaming import ChunkCells
-from nfcodec.format.chunks import code_planes
 from nfcodec.format.container import seal_chunk
+from nfcodec.format.records import pack_records
 from nfcodec.raster.georeferencing import row_areas
 
 
@@ -32,12 +32,13 @@ def fingerprint(planes: list[np.ndarray]) -> int:
 def encode_chunk(plan: Plan, cells: ChunkCells) -> EncodedChunk:
     box = plan.layout.box(cells.tile)
     coded_box, _ = plan.layout.coded_box(cells.tile, cells.group)
-    planes = code_planes(coded_box.shape, range(len(cells.planes)), plan.plane_encoder(cells))
-    decoded = [plane.decoded[box.within(coded_box)] for plane in planes]
+    planes, repeats = plan.encode_planes(cells)
+    decoded = [(repeats.expand(plane.decoded) if repeats else plane.decoded)[box.within(coded_box)] for plane in planes]
+    records = [repeats.pack() if repeats else b"", *pack_records([plane.record for plane in planes])]
     sources = [plane.crop(box.within(cells.box)) for plane in cells.planes]
     areas = row_areas(plan.latitudes, box)
     return EncodedChunk(
-        data=seal_chunk(plan.layout.chunk(cells.tile, cells.group), b"".join(plane.record for plane in planes)),
+        data=seal_chunk(plan.layout.chunk(cells.tile, cells.group), b"".join(records)),
         errors=[ErrorStats.of(source, result, areas) for source, result in zip(sources, decoded, strict=True)],
         walked=[plane.walked for plane in planes],
         fingerprint=fingerprint(decoded),

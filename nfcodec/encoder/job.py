@@ -1,12 +1,13 @@
 """What stays the same through one file's encoding."""
 
 import weakref
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from nfcodec.encoder.assembly import EncodedRaster, assemble, content_checksum
-from nfcodec.encoder.chunks import encode_chunk
+from nfcodec.encoder.chunks import EncodedChunk, encode_chunk
 from nfcodec.encoder.multiscale.overviews import encode_overviews
 from nfcodec.encoder.options import Options, byte_budget, is_field
 from nfcodec.encoder.overview_cells import MIN_CELLS, overview_rasters
@@ -52,9 +53,15 @@ class EncodingJob:
         wanted = choice == "yes" or (choice == "auto" and self.raster.width * self.raster.height > MIN_CELLS)
         return overview_rasters(self.raster) if wanted else []
 
-    def _pass(self, source: Source, plan: Plan, progress: Progress = no_progress) -> EncodedRaster:
-        chunks = ordered_map(partial(encode_chunk, plan), read_chunks(source, plan.layout), self.threads)
-        return assemble(plan, reported(chunks, "encoding", plan.layout.chunks, progress), self.spool_folder)
+    def _encode_here(self, source: Source, plan: Plan) -> Iterator[EncodedChunk]:
+        return ordered_map(partial(encode_chunk, plan), read_chunks(source, plan.layout), self.threads)
+
+    def chunks(self, plan: Plan) -> Iterator[EncodedChunk]:
+        """The source's, in order."""
+        return self._encode_here(self.source, plan)
+
+    def _encode_overview(self, source: Source, plan: Plan) -> EncodedRaster:
+        return assemble(plan, self._encode_here(source, plan), self.spool_folder)
 
     def complete(self, encoded: EncodedRaster) -> EncodedRaster:
         """Add the attachments and the overviews."""
@@ -64,12 +71,15 @@ class EncodingJob:
             checksum = content_checksum(attachment, checksum)
         encoded.front = replace(encoded.front, content_checksum=checksum.to_bytes(CRC_BYTES, "little"))
         if sources := list(encoded.overview_sources):
-            encoded.overviews = encode_overviews(encoded, sources, self.options["overviews"] == "yes", self._pass)
+            encoded.overviews = encode_overviews(
+                encoded, sources, self.options["overviews"] == "yes", self._encode_overview
+            )
             encoded.overview_sources = ()
         return encoded
 
     def encode(self, plan: Plan) -> EncodedRaster:
         """One pass over the source. The result lasts as long as the plan, so a plan that was tried costs no second."""
         if plan not in self._encoded:
-            self._encoded[plan] = self.complete(self._pass(self.source, plan, self.progress))
+            chunks = reported(self.chunks(plan), "encoding", plan.layout.chunks, self.progress)
+            self._encoded[plan] = self.complete(assemble(plan, chunks, self.spool_folder))
         return self._encoded[plan]

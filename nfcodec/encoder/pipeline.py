@@ -1,8 +1,9 @@
 """The encoder from end to end: `plan`, then `encode_chunk` for each chunk, `assemble`, and `decode_chunk` to check."""
 
 import io
+from collections.abc import Callable
 from importlib.util import find_spec
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -30,10 +31,10 @@ def plan(job: EncodingJob) -> Plan:
     return plan_multiscale(job)
 
 
-def write_file(job: EncodingJob, file: BinaryIO) -> None:
+def write_file(job: EncodingJob, file: BinaryIO, make_plan: Callable[[Any], Plan] = plan) -> None:
     # NumPy's defaults, whatever the caller has set.
     with np.errstate(all="warn", under="ignore"):
-        job.encode(plan(job)).write(file, job.threads, job.progress)
+        job.encode(make_plan(job)).write(file, job.threads, job.progress)
 
 
 def encode_to_bytes(job: EncodingJob) -> bytes:

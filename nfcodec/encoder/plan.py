@@ -1,7 +1,6 @@
 """A plan says how every chunk of a raster is encoded. It is plain data, so it can be sent to other machines."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -10,20 +9,28 @@ import numpy as np
 
 from nfcodec.encoder.streaming import ChunkCells
 from nfcodec.format.header import Header, Raster
-from nfcodec.format.multiscale.walker import Walker
 from nfcodec.format.network.weights import StoredNetwork
+from nfcodec.format.records import Record, record_bytes
+from nfcodec.format.repeats import Repeats
 from nfcodec.format.tiling import ChunkLayout
 from nfcodec.raster.georeferencing import Latitudes
 
 
 class EncodedPlane(NamedTuple):
-    record: bytes
+    record: Record
     decoded: np.ndarray  # What a decoder will get.
     walked: bool = False  # Whether that takes the multiscale network.
 
+    @property
+    def size(self) -> int:
+        return record_bytes(self.record)
 
-# Encodes the plane at a position in its group.
-EncodePlane = Callable[[int, Walker], EncodedPlane]
+
+class EncodedPlanes(NamedTuple):
+    """Those of one chunk."""
+
+    planes: list[EncodedPlane]
+    repeats: Repeats | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,4 +51,4 @@ class Plan(ABC):
         return Latitudes.of(self.header.raster)
 
     @abstractmethod
-    def plane_encoder(self, cells: ChunkCells) -> EncodePlane: ...
+    def encode_planes(self, cells: ChunkCells) -> EncodedPlanes: ...

@@ -8,7 +8,7 @@ from nfcodec.encoder.error_stats import ErrorStats
 from nfcodec.encoder.job import EncodingJob
 from nfcodec.encoder.overview_cells import Contribution, OverviewCells, contributions
 from nfcodec.errors import OptionError
-from nfcodec.format.container import CRC_BYTES, seal_chunk
+from nfcodec.format.container import CRC_BYTES, VERSION, seal_chunk
 from nfcodec.reader.file_tiles import FileTiles
 from nfcodec.runtime.progress import reported
 from nfcodec.runtime.threads import ordered_map
@@ -40,5 +40,5 @@ def repack(job: EncodingJob, tiles: FileTiles) -> EncodedRaster:
         checksum = content_checksum(data, checksum)
         fingerprints.append(cells_checksum)
         overview_cells.add(layout.planes_of[layout.locate(chunk)[1]], found)
-    front = replace(file.front, overviews=(), content_checksum=checksum.to_bytes(CRC_BYTES, "little"))
+    front = replace(file.front, version=VERSION, overviews=(), content_checksum=checksum.to_bytes(CRC_BYTES, "little"))
     return job.complete(EncodedRaster(front, spool, fingerprints, ErrorStats(), overview_cells.finished()))

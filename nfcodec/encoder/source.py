@@ -1,6 +1,7 @@
 """What the encoder reads from: windows of planes."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
 
@@ -46,6 +47,10 @@ class Source:
     rounded_members: Sequence[str] = ()  # The text grids in a VRT that have more digits than it gives.
     # Raises an NfzError if they have changed since it was opened.
     check_unchanged: Callable[[], None] = staticmethod(lambda: None)
+
+    def opened(self) -> AbstractContextManager["Source"]:
+        """For many reads in a row, from a source that would open its file for each."""
+        return nullcontext(self)
 
     def read_bands(self, bands: list[int], box: Box) -> np.ndarray:
         """(bands, rows, columns) in the raster's dtype. Bands count from 0."""

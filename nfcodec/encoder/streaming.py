@@ -19,25 +19,45 @@ class ChunkCells(NamedTuple):
     box: Box  # Which they cover: the tile and its margin.
 
 
-def read_tiles(
-    raster: Raster, tiling: Tiling, groups: list[range], read: Callable[[range, Box], list[MaskedCells]], margin: int
-) -> Iterator[ChunkCells]:
-    """Every group of each tile in turn. `read` gives a range of the planes or bands that `groups` divide."""
+class Batch(NamedTuple):
+    """What one read from the source gives: some groups of some tiles of one row."""
+
+    span: Box
+    groups: range
+
+
+ReadPlanes = Callable[[range, Box], list[MaskedCells]]
+
+
+def batches(raster: Raster, tiling: Tiling, groups: list[range], span_bytes: int = SPAN_BYTES) -> Iterator[Batch]:
     rows, columns = tiling.shape
     plane_bytes = min(rows, raster.height) * min(columns, raster.width) * raster.plane_type(0).itemsize
-    tiles_per_span = max(SPAN_BYTES // (plane_bytes * groups[-1].stop), 1)
-    groups_per_read = len(groups) if tiles_per_span > 1 else max(SPAN_BYTES // (plane_bytes * max(map(len, groups))), 1)
+    tiles_per_span = max(span_bytes // (plane_bytes * groups[-1].stop), 1)
+    groups_per_read = len(groups) if tiles_per_span > 1 else max(span_bytes // (plane_bytes * max(map(len, groups))), 1)
     for span in tiling.whole.blocks(rows, columns * tiles_per_span):
-        outer = span.grown(margin, margin).clipped(tiling.whole)
         for first in range(0, len(groups), groups_per_read):
-            batch = range(first, min(first + groups_per_read, len(groups)))
-            members = range(groups[first].start, groups[batch[-1]].stop)
-            planes = dict(zip(members, read(members, outer), strict=True))
-            for box in span.blocks(rows, columns):
-                around = box.grown(margin, margin).clipped(tiling.whole)
-                for group in batch:
-                    cropped = [planes[member].crop(around.within(outer)) for member in groups[group]]
-                    yield ChunkCells(tiling.tile_at(box.top, box.left), group, cropped, around)
+            yield Batch(span, range(first, min(first + groups_per_read, len(groups))))
+
+
+def read_batch(
+    batch: Batch, tiling: Tiling, groups: list[range], read: ReadPlanes, margin: int
+) -> Iterator[ChunkCells]:
+    outer = batch.span.grown(margin, margin).clipped(tiling.whole)
+    members = range(groups[batch.groups[0]].start, groups[batch.groups[-1]].stop)
+    planes = dict(zip(members, read(members, outer), strict=True))
+    for box in batch.span.blocks(*tiling.shape):
+        around = box.grown(margin, margin).clipped(tiling.whole)
+        for group in batch.groups:
+            cropped = [planes[member].crop(around.within(outer)) for member in groups[group]]
+            yield ChunkCells(tiling.tile_at(box.top, box.left), group, cropped, around)
+
+
+def read_tiles(
+    raster: Raster, tiling: Tiling, groups: list[range], read: ReadPlanes, margin: int
+) -> Iterator[ChunkCells]:
+    """Every group of each tile in turn. `read` gives a range of the planes or bands that `groups` divide."""
+    for batch in batches(raster, tiling, groups):
+        yield from read_batch(batch, tiling, groups, read, margin)
 
 
 def read_chunks(source: Source, layout: ChunkLayout) -> Iterator[ChunkCells]:

@@ -1,5 +1,7 @@
 """Chooses a tile's zones."""
 
+import math
+
 import numpy as np
 
 from nfcodec.encoder.flat_areas import find_flats
@@ -165,3 +167,13 @@ def field_zones(plane: MaskedCells, sea_level: float | None, band_range: np.ndar
             if not ((zones.highs[zone] < cuts) & (cuts <= band_range[1])).any():
                 zones.highs[zone] = band_range[1]
     return zones
+
+
+def with_round_bounds(zones: Zones, step: float) -> Zones:
+    """Bounds move inwards by a fraction of a step. Their moves from plane to plane then take a byte each."""
+    unit = 2.0 ** math.floor(math.log2(step / 8))
+    with np.errstate(all="ignore"):
+        lows = (np.ceil(zones.lows / np.float64(unit)) * unit + 0.0).astype(zones.lows.dtype)
+        highs = (np.floor(zones.highs / np.float64(unit)) * unit).astype(zones.lows.dtype)
+    movable = (zones.roles == CODED) & (zones.lows <= lows) & (lows < highs) & (highs <= zones.highs)
+    return Zones(zones.labels, zones.roles, np.where(movable, lows, zones.lows), np.where(movable, highs, zones.highs))

@@ -15,8 +15,9 @@ from nfcodec.format.multiscale.walker import OUTPUTS, Walker, input_count, pack_
 from nfcodec.format.network.description import Network
 from nfcodec.format.network.forward import PackedNetworks
 from nfcodec.format.network.weights import unpack_network
-from nfcodec.format.records import RawRecord, parse_record
-from nfcodec.format.tiling import ChunkLayout
+from nfcodec.format.records import RawRecord, RecordParser, may_share_stream
+from nfcodec.format.repeats import MARK, Repeats
+from nfcodec.format.tiling import ChunkLayout, Edges
 from nfcodec.format.validity import cast
 from nfcodec.format.wire import Cursor
 
@@ -29,11 +30,11 @@ class CodedPlane(Protocol):
 
 Coded = TypeVar("Coded", bound=CodedPlane)
 Item = TypeVar("Item")
+AnyWalker = TypeVar("AnyWalker", bound=Walker)
 
 
-def code_planes(shape: tuple[int, int], items: Iterable[Item], code: Callable[[Item, Walker], Coded]) -> list[Coded]:
+def code_planes(walker: AnyWalker, items: Iterable[Item], code: Callable[[Item, AnyWalker], Coded]) -> list[Coded]:
     """The one loop over a chunk's planes, for decoding, encoding and training alike. There is an item for each."""
-    walker = Walker(shape)
     planes = []
     for item in items:
         planes.append(code(item, walker))
@@ -61,7 +62,9 @@ def _field_surface(front: Front, field: Field) -> FieldSurface:
 def _multiscale_heads(front: Front) -> list[PackedNetworks]:
     found = [(network.sizes[0], network.sizes[-1]) for network in front.header.networks]
     modelled = [plane for plane in front.header.planes if plane.network is not None]
-    if {(plane.network, (input_count(plane.guides), OUTPUTS)) for plane in modelled} != set(enumerate(found)):
+    if {(plane.network, (input_count(plane.guides + plane.chained), OUTPUTS)) for plane in modelled} != set(
+        enumerate(found)
+    ):
         raise FormatError("a network does not fit its planes")
     return [pack_heads(network) for network in _networks(front, skips=HEADS)]
 
@@ -90,6 +93,15 @@ def decode_chunk(
     tile, group = model.layout.locate(chunk)
     box, edges = model.layout.coded_box(tile, group)
     cursor = Cursor(records)
+    repeats = None
+    if model.version > 1 and model.surface is None and cursor.peek() == MARK:
+        repeats = Repeats.parse(cursor, box.shape)
+    shape = repeats.shape if repeats else box.shape
+    edges = Edges() if repeats else edges
+    parser = RecordParser(cursor, shape, edges, model.version)
+    wanted_grid = grid
+    # Without its repeated rows and columns, the walk's grids are not the tile's. A shared stream is read whole.
+    grid = 0 if (repeats and repeats.has_runs) or may_share_stream(shape) else grid
     field_values = None
     kept = np.s_[:: 2**grid, :: 2**grid]
 
@@ -97,7 +109,7 @@ def decode_chunk(
         nonlocal field_values
         dtype = header.raster.plane_type(plane)
         network = model.planes[plane].network
-        record = parse_record(cursor, dtype, box.shape, edges, multiscale=bool(model.heads) and network is not None)
+        record = parser.parse(dtype, bool(model.heads) and network is not None, model.planes[plane].chained)
         if isinstance(record, RawRecord):
             return DecodedPlane(np.ascontiguousarray(record.cells[kept]))
         zones = record.zones
@@ -116,8 +128,14 @@ def decode_chunk(
             field_values = model.surface.cells(*box)
         return DecodedPlane(zones.confine(cast(field_values[plane][kept], dtype)))
 
-    planes = code_planes(box.shape, model.layout.planes_of[group], decode)
+    members = model.layout.planes_of[group]
+    walker = Walker(shape, len(members) * header.groups[group].is_chain, repeats.originals if repeats else None)
+    planes = [plane.cells for plane in code_planes(walker, members, decode)]
+    if not grid:
+        walker.check_stream_end()
+        planes = list(map(repeats.expand, planes)) if repeats else planes
+        planes = [cells[:: 2**wanted_grid, :: 2**wanted_grid] for cells in planes]
     if cursor.remaining:
         raise FormatError("it has bytes past its end")
-    rows, columns = (-(-side >> grid) for side in model.layout.box(tile).shape)
-    return [plane.cells[:rows, :columns] for plane in planes]
+    rows, columns = (-(-side >> wanted_grid) for side in model.layout.box(tile).shape)
+    return [cells[:rows, :columns] for cells in planes]

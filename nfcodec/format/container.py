@@ -21,7 +21,7 @@ from nfcodec.format.tiling import ChunkLayout
 from nfcodec.format.wire import Cursor, block, read_varints, varint
 
 MAGIC = b"\x89NFZ"
-VERSION = 1  # The one that the encoder writes. Every earlier one can be read.
+VERSION = 2  # The one that the encoder writes. Every earlier one can be read.
 PREAMBLE = struct.Struct("<4sBII")  # Magic, version, the sections' length and their CRC.
 CRC_BYTES = 4
 
@@ -81,9 +81,14 @@ def header_text(header: Header | Raster) -> bytes:
     return text
 
 
+def _sections_checksum(body: bytes, version: int) -> int:
+    """From version 2 on it starts from the version, so that it covers that byte too."""
+    return zlib.crc32(body, version if version > 1 else 0)
+
+
 def pack_sections(sections: Sequence[tuple[int, bytes]], version: int = VERSION) -> bytes:
     body = b"".join(bytes([kind]) + block(data) for kind, data in sections)
-    return PREAMBLE.pack(MAGIC, version, len(body), zlib.crc32(body)) + body
+    return PREAMBLE.pack(MAGIC, version, len(body), _sections_checksum(body, version)) + body
 
 
 def pack_front(front: Front) -> bytes:
@@ -124,13 +129,13 @@ def _split_sections(body: bytes) -> dict[int, list[bytes]]:
     return sections
 
 
-def _parse_header(frame: bytes) -> Header:
+def _parse_header(frame: bytes, version: int) -> Header:
     text = zstd_decompress(frame, MAX_HEADER_BYTES, dictionary())
     if _too_large(text):
         raise FormatError(f"its header has more than {MAX_HEADER_BRACKETS} objects")
     try:
         header = msgspec.json.decode(text, type=Header)
-        header.check()
+        header.check(version)
     except (ValueError, RecursionError) as error:
         raise FormatError(f"its header is not valid: {error}") from None
     return header
@@ -173,10 +178,10 @@ def parse_front(data: bytes, base_networks: list[bytes] | None = None) -> Front:
         raise FormatError("it is cut short")
     _, version, _, checksum = PREAMBLE.unpack_from(data)
     body = data[PREAMBLE.size : length]
-    if zlib.crc32(body) != checksum:
+    if _sections_checksum(body, version) != checksum:
         raise FormatError("its header is damaged")
     sections = _split_sections(body)
-    header = _parse_header(sections[HEADER][0])
+    header = _parse_header(sections[HEADER][0], version)
     overviews = []
     if base_networks is None:
         overviews = [parse_front(section, sections[NETWORK]) for section in sections[OVERVIEW]]

@@ -1,6 +1,7 @@
 """Evaluates a coordinate field at any position. Spec: 9, Coordinate fields."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from nfcodec.format.header import Field
 from nfcodec.format.network.description import Network
@@ -41,8 +42,16 @@ def coordinates(field: Field, rows: np.ndarray, columns: np.ndarray) -> np.ndarr
 class FieldSurface:
     def __init__(self, field: Field, network: Network, frequencies: np.ndarray) -> None:
         self._field = field
+        self._network = network
         self._program = pack_for_kernels(network)
         self._frequencies = np.array(frequencies, np.float32).reshape(-1, len(field.coordinates))
+
+    def with_planes(self, planes: list[int]) -> "FieldSurface":
+        """The surface of only these planes, in this order."""
+        field = self._field
+        offsets, scales = ([numbers[plane] for plane in planes] for numbers in (field.offsets, field.scales))
+        chosen = replace(field, offsets=offsets, scales=scales)
+        return FieldSurface(chosen, self._network.with_outputs(planes), self._frequencies)
 
     def values(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """float64 (planes, *positions), not yet clamped."""

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from nfcodec.format.limits import (
     MAX_BANDS,
+    MAX_CHUNK_CELLS,
     MAX_FREQUENCIES,
     MAX_GROUP_PLANES,
     MAX_LAYER_UNITS,
@@ -21,6 +22,7 @@ from nfcodec.format.limits import (
     MAX_SIDE,
     MAX_TILE_CELLS,
     MAX_TILE_SIDE,
+    MAX_VERSION_1_GROUP_PLANES,
     MAX_WEIGHTS,
     Activation,
     CellType,
@@ -36,6 +38,7 @@ Number = Annotated[str, Meta(pattern=r"^(-?\d{1,20}(\.\d{1,30})?(e[-+]\d{1,3})?|
 Tags = dict[str, dict[str, str]]  # By namespace; "" is the default one.
 # A decoded lossy raster says in this tag how far its cells may be from the original's.
 LOSS_TAG = "NFZ_MAX_ERROR"
+_ZERO, _ONE = 0.0, 1.0
 
 
 def round_to_digits(number: float, digits: int = 6) -> float:
@@ -59,11 +62,16 @@ class Band(HeaderObject):
     color: str = "undefined"
     description: str | None = None
     unit: str | None = None
-    scale: float = 1.0
-    offset: float = 0.0
+    scale: float = _ONE
+    offset: float = _ZERO
     attributes: list[str] = []  # Class names and the attribute table, as GDAL's XML.
     palette: list[tuple[Channel, Channel, Channel, Channel]] = []
     tags: Tags = {}
+
+    def __post_init__(self) -> None:
+        # msgspec leaves out a float only if it is the default's very object.
+        self.scale = _ONE if self.scale == 1 else self.scale
+        self.offset = _ZERO if self.offset == 0 else self.offset
 
     @property
     def nodata_value(self) -> int | float | None:
@@ -186,6 +194,7 @@ class Architecture(HeaderObject):
 class Plane(HeaderObject):
     network: Count | None = None
     guides: Annotated[int, Meta(ge=0, le=2)] = 0  # How many of the planes just before it the network sees.
+    chained: bool = False  # Whether it is coded against a weighted sum of earlier planes.
     range: tuple[float, float] | None = None  # Of its usable cells.
     holes: bool = False  # Whether any cell is not usable.
 
@@ -194,10 +203,16 @@ class Group(HeaderObject):
     """Planes that share a chunk in each tile."""
 
     planes: Annotated[list[Plane], Meta(min_length=1, max_length=MAX_GROUP_PLANES)]
-    seam_step: Annotated[float, Meta(ge=0)] = 0.0
+    seam_step: Annotated[float, Meta(ge=0)] = _ZERO
 
     def __post_init__(self) -> None:
+        self.seam_step = self.seam_step or _ZERO
         require(all(plane.guides <= at for at, plane in enumerate(self.planes)), "a guide is outside its group")
+        require(not any(plane.guides for plane in self.planes) or not self.is_chain, "a chain has guides")
+
+    @property
+    def is_chain(self) -> bool:
+        return any(plane.chained for plane in self.planes)
 
 
 class Multiscale(HeaderObject, tag="multiscale", tag_field="kind"):
@@ -252,11 +267,16 @@ class Header(HeaderObject):
     tile: tuple[TileSide, TileSide] = (512, 512)
     networks: Annotated[list[Architecture], Meta(max_length=MAX_NETWORKS)] = []
 
-    def check(self) -> None:
+    def check(self, version: int) -> None:
         """The rules that span its parts."""
         raster = self.raster
         planes = self.planes
         require(math.prod(self.tile) <= MAX_TILE_CELLS, f"a tile has more than {MAX_TILE_CELLS} cells")
+        longest = max((len(group.planes) for group in self.groups), default=0)
+        cells = min(self.tile[0], raster.height) * min(self.tile[1], raster.width)
+        require(longest * cells <= MAX_CHUNK_CELLS, f"a chunk has more than {MAX_CHUNK_CELLS} cells")
+        is_first_version = longest <= MAX_VERSION_1_GROUP_PLANES and not any(plane.chained for plane in planes)
+        require(version > 1 or is_first_version, "version 1 has neither long groups nor chains")
         shape = (len(raster.bands), raster.height, raster.width)
         require(raster.variable is None or raster.variable.raster_shape == shape, "the variable is not the raster")
         require(len(planes) == raster.planes, "the groups do not hold the bands' planes")

@@ -1,13 +1,15 @@
-"""The header's choices and limits. Spec: 3, Header. It imports nothing heavy, since `nfz `help`` needs it."""
+"""The header's choices and limits. Spec: 3, Header. It imports nothing heavy, since the command's help needs it."""
 
 from typing import Literal
 
 MAX_SIDE = 2**31 - 1  # GDAL's own limit.
 MAX_BANDS = 65535  # GeoTIFF's own limit.
-# These three bound a decoder thread's memory.
+# These bound a decoder thread's memory.
 MAX_TILE_SIDE = 16384
 MAX_TILE_CELLS = 2**20
-MAX_GROUP_PLANES = 4
+MAX_GROUP_PLANES = 256
+MAX_CHUNK_CELLS = 2**22
+MAX_VERSION_1_GROUP_PLANES = 4
 MAX_NETWORKS = 16
 MAX_LAYERS = 16
 MAX_LAYER_UNITS = 2048

@@ -16,6 +16,10 @@ def varint(number: int) -> bytes:
     return bytes([*encoded, number])
 
 
+def signed_varint(number: int) -> bytes:
+    return varint(2 * number if number >= 0 else -2 * number - 1)
+
+
 def read_varints(data: bytes, count: int) -> np.ndarray:
     """Exactly `count` varints of at most four bytes, without a Python loop over them."""
     raw = np.frombuffer(data, np.uint8)
@@ -52,6 +56,13 @@ class Cursor:
             raise FormatError("a field runs past the end of its data")
         self._position += count
         return self._data[self._position - count : self._position]
+
+    def peek(self) -> int | None:
+        return self._data[self._position] if self.remaining else None
+
+    def signed_varint(self) -> int:
+        half, negative = divmod(self.varint(), 2)
+        return -half - 1 if negative else half
 
     def byte(self) -> int:
         return self.take(1)[0]

@@ -6,13 +6,15 @@ keep cells inside the data's range and on their side of nodata and of sea level.
 Spec: 6, Records and zones.
 """
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from nfcodec.errors import FormatError
 from nfcodec.format.entropy.labels import pack_labels, unpack_labels
-from nfcodec.format.wire import Cursor, block
+from nfcodec.format.wire import Cursor, block, signed_varint
 from nfcodec.jit.decorators import inlined, kernel
 
 # The model codes the cell; it is exact and helps predict its neighbours; it is exact and does not.
@@ -94,14 +96,21 @@ class Zones:
 
     @property
     def any_coded(self) -> bool:
-        return CODED in self.roles
+        return CODED in self.roles.tobytes()
 
     def coded_range(self) -> np.ndarray:
         coded = self.roles == CODED
+        if (
+            np.count_nonzero(coded) == 1
+            and (span := np.concatenate([self.lows[coded], self.highs[coded]]))[0] < span[1]
+        ):
+            return span
         return extremes(np.concatenate([self.lows[coded], self.highs[coded]]))
 
     def thinned(self, grid: int) -> "Zones":
         """For every 2^grid-th row and column."""
+        if not grid:
+            return self
         return Zones(np.ascontiguousarray(self.labels[:: 2**grid, :: 2**grid]), self.roles, self.lows, self.highs)
 
     def narrowed(self, span: np.ndarray) -> "Zones":
@@ -125,23 +134,72 @@ class Zones:
         )
         return cells
 
-    def pack(self) -> bytes:
+    @cached_property
+    def label_map(self) -> bytes:
+        return block(pack_labels(self.labels, len(self.roles))) if len(self.roles) > 1 else b""
+
+    def has_labels_of(self, other: "Zones") -> bool:
+        alike = len(self.roles) == len(other.roles) > 1 and self.lows.dtype == other.lows.dtype
+        return alike and np.array_equal(self.labels, other.labels)
+
+    def pack_bounds(self) -> bytes:
         bounds = np.stack([self.lows, self.highs], axis=1).astype(self.lows.dtype.newbyteorder("<"))
-        entries = [
-            bytes([role]) + pair[: 2 if role == CODED else 1].tobytes()
-            for role, pair in zip(self.roles, bounds, strict=True)
-        ]
-        label_map = block(pack_labels(self.labels, len(entries))) if len(entries) > 1 else b""
-        return b"".join([bytes([len(entries) - 1]), *entries, label_map])
+        pairs = zip(self.roles, bounds, strict=True)
+        entries = [bytes([role]) + pair[: 2 if role == CODED else 1].tobytes() for role, pair in pairs]
+        return bytes([len(entries) - 1]) + b"".join(entries)
+
+    def _bound_bits(self) -> list[list[int]]:
+        return [*map(list, zip(bits_of(self.lows).tolist(), bits_of(self.highs).tolist(), strict=True))]
+
+    def pack_moves(self, earlier: "Zones") -> bytes | None:
+        """How far the bits of the coded zones' bounds are from an earlier record's. None unless that is shorter."""
+        if self.lows.dtype != earlier.lows.dtype or self.roles.tobytes() != earlier.roles.tobytes():
+            return None
+        moves = []
+        for role, now, before in zip(self.roles, self._bound_bits(), earlier._bound_bits(), strict=True):
+            if role == CODED:
+                moves += [now[0] - before[0], now[1] - before[1]]
+            elif now != before:
+                return None
+        shift = min(((move & -move).bit_length() - 1 for move in moves if move), default=0)
+        if any(abs(move >> shift) >= 2**61 for move in moves):
+            return None
+        packed = bytes([shift]) + b"".join(signed_varint(move >> shift) for move in moves) if moves else b""
+        return packed if len(packed) < 2 + len(moves) * self.lows.itemsize + 2 * len(self.roles) - 2 else None
+
+    def _moved(self, cursor: Cursor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        bits = self._bound_bits()
+        shift = cursor.byte() if self.any_coded else 0
+        for role, pair in zip(self.roles.tolist(), bits, strict=True):
+            if role == CODED:
+                pair[:] = [bound + (cursor.signed_varint() << shift) for bound in pair]
+        size = self.lows.itemsize
+        wrapped = [[bound % 2 ** (8 * size) for bound in side] for side in zip(*bits, strict=True)]
+        lows, highs = np.array(wrapped, f"u{size}").view(self.lows.dtype)
+        return self.roles, lows, highs
 
     @classmethod
-    def unpack(cls, cursor: Cursor, dtype: np.dtype, shape: tuple[int, int]) -> "Zones":
-        zones = []
-        for _ in range(cursor.byte() + 1):
-            role = cursor.byte()
-            bounds = cursor.array(dtype, 2 if role == CODED else 1)
-            if role > HOLE or (role != HOLE and not (np.isfinite(bounds).all() and bounds[0] <= bounds[-1])):
+    def unpack(
+        cls, cursor: Cursor, dtype: np.dtype, shape: tuple[int, int], similar: "Zones | None", labelled: "Zones | None"
+    ) -> "Zones":
+        """The bounds may be moves from those of `similar`, and the labels those of `labelled`."""
+        roles, lows, highs = similar._moved(cursor) if similar else _read_bounds(cursor, dtype)
+        for role, low, high in zip(roles.tolist(), lows.tolist(), highs.tolist(), strict=True):
+            if role > HOLE or (role != HOLE and not -math.inf < low <= high < math.inf):
                 raise FormatError("a zone is not valid")
-            zones.append((role, bounds))
-        labels = unpack_labels(cursor.block(), shape, len(zones)) if len(zones) > 1 else np.zeros(shape, np.uint8)
-        return cls.of(labels, zones)
+        if labelled:
+            if len(labelled.roles) != len(roles):
+                raise FormatError("it refers to zones that it does not have")
+            return cls(labelled.labels, roles, lows, highs)
+        labels = unpack_labels(cursor.block(), shape, len(roles)) if len(roles) > 1 else np.zeros(shape, np.uint8)
+        return cls(labels, roles, lows, highs)
+
+
+def _read_bounds(cursor: Cursor, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    count = cursor.byte() + 1
+    roles = np.empty(count, np.uint8)
+    bounds = np.empty((2, count), dtype)
+    for zone in range(count):
+        roles[zone] = role = cursor.byte()
+        bounds[:, zone] = cursor.array(dtype, 2 if role == CODED else 1)
+    return roles, bounds[0], bounds[1]

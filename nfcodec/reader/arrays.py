@@ -61,7 +61,11 @@ def decode(
             check_grid(raster, rows, columns)
         threads = thread_count(threads)
         # The native grid needs a tile only until its bands are copied.
-        tile_bytes = math.prod(file.layout.shape) * np.dtype(raster.dtype).itemsize * min(raster.planes, 8)
+        tile_bytes = (
+            math.prod(file.layout.shape)
+            * np.dtype(raster.dtype).itemsize
+            * min(raster.planes, 2 * len(file.header.groups[0].planes))
+        )
         tiles = FileTiles(
             file, PlaneCache(DEFAULT_CACHE_BYTES if shape is not None else (2 * threads - 1) * tile_bytes)
         )

@@ -1,5 +1,6 @@
 """The tiles of one .nfz file, at its own resolution and at coarser ones."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -28,6 +29,7 @@ class FileTiles(TileProvider):
     def __init__(self, file: NfzFile, cache: PlaneCache, image: int = 0, grid: int = 0) -> None:
         self.file = file
         self.name = file.name
+        self.header = file.header
         self._cache = cache
         self._image = file.images[image]
         self._grid = grid
@@ -81,6 +83,11 @@ class FileTiles(TileProvider):
 
     def expecting(self, tiles: Callable[[], Iterable[int]], bands: Sequence[int]) -> AbstractContextManager[None]:
         return self.file.expecting(self._missing_chunks(tiles, bands))
+
+    def band_groups(self, bands: Sequence[int]) -> list[list[int]]:
+        groups = [self._layout.group_of[band * self.raster.parts] for band in bands]
+        ordered = sorted(range(len(bands)), key=groups.__getitem__)
+        return [list(run) for _, run in itertools.groupby(ordered, groups.__getitem__)]
 
     def _provider(self, image: int, grid: int) -> "FileTiles":
         if (image, grid) not in self._reduced:

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
 from affine import Affine
@@ -18,13 +18,16 @@ from nfcodec.errors import NfzError, OptionError, explained
 from nfcodec.format.header import Raster
 from nfcodec.format.validity import fits
 from nfcodec.io.byte_sources import Location
+from nfcodec.io.folders import is_folder
 from nfcodec.raster.crs import CrsLike, full_turn, seam_shifts, transform_points
 from nfcodec.reader.arrays import parse_shape
 from nfcodec.reader.axes import Axis, snapped
+from nfcodec.reader.band_subset import BandSubset
 from nfcodec.reader.cache import DEFAULT_CACHE_BYTES, PlaneCache
 from nfcodec.reader.description import Description
 from nfcodec.reader.file import NfzFile
 from nfcodec.reader.file_tiles import FileTiles
+from nfcodec.reader.mosaic_tiles import MosaicTiles, open_mosaic
 from nfcodec.reader.render import Rendered, ResamplingLike, fill_for, parse_dtype, parse_resampling, render
 from nfcodec.reader.sampler import Sampler
 from nfcodec.reader.tiles import TileProvider
@@ -42,7 +45,8 @@ class Reader(Description):
     Its attributes have rasterio's names and meanings: `profile`, `crs`, `transform`, `nodata` and so on.
 
     Args:
-        src: A path, a URL, a binary file object or bytes.
+        src: A path, a URL, a binary file object or bytes. A list of those, or a folder, is one mosaic, in which a later
+            file's valid cells win.
         cache_bytes: How many bytes of decoded tiles to keep.
         threads: Cores to use. By default it is all.
         use_overviews: Whether a coarser `out_shape` may come from the file's overviews, as it does with a COG.
@@ -50,7 +54,7 @@ class Reader(Description):
 
     def __init__(
         self,
-        src: Location,
+        src: Location | Sequence[Location],
         *,
         cache_bytes: int = DEFAULT_CACHE_BYTES,
         threads: int | None = None,
@@ -59,8 +63,17 @@ class Reader(Description):
         self.threads = thread_count(threads)
         self._options = {"cache_bytes": cache_bytes, "threads": threads, "use_overviews": use_overviews}
         self._use_overviews = use_overviews
-        self.file, self.cache = self._open(src, cache_bytes)
-        self._tiles = FileTiles(self.file, self.cache)
+        self._tiles: TileProvider
+        if isinstance(src, list | tuple) or is_folder(src):
+            self.cache = PlaneCache(cache_bytes)
+            self._tiles = mosaic = open_mosaic(src, self.cache)
+            self.files = mosaic.files
+        else:
+            file, self.cache = self._open(cast(Location, src), cache_bytes)
+            self._tiles = FileTiles(file, self.cache)
+            self.files = [file]
+        self.file = self.files[0]
+        self.is_mosaic = isinstance(self._tiles, MosaicTiles)
         super().__init__(self._tiles)
         self.closed = False
 
@@ -80,22 +93,25 @@ class Reader(Description):
     def __repr__(self) -> str:
         return f"<{'closed' if self.closed else 'open'} nfcodec.Reader {self.name!r}>"
 
-    def __getstate__(self) -> tuple[Location, dict[str, Any], bytes]:
-        location = self.file.byte_source.location
-        if hasattr(location, "seek"):
-            location = self.file.read(0, self.file.size)
-        return location, self._options, self.file.preamble
+    def __getstate__(self) -> tuple[list[Location], bool, dict[str, Any], list[bytes]]:
+        locations: list[Location] = [
+            file.read(0, file.size) if hasattr(file.byte_source.location, "seek") else file.byte_source.location
+            for file in self.files
+        ]
+        return locations, self.is_mosaic, self._options, [file.preamble for file in self.files]
 
-    def __setstate__(self, state: tuple[Location, dict[str, Any], bytes]) -> None:
-        location, options, preamble = state
-        Reader.__init__(self, location, **options)
-        self.file.check_same(preamble)
+    def __setstate__(self, state: tuple[list[Location], bool, dict[str, Any], list[bytes]]) -> None:
+        locations, is_mosaic, options, preambles = state
+        Reader.__init__(self, locations if is_mosaic else locations[0], **options)
+        for file, preamble in zip(self.files, preambles, strict=True):
+            file.check_same(preamble)
 
     def close(self) -> None:
         """Close the file, unless it was given as a file object, and free the cache."""
         self.closed = True
         self.cache.clear()
-        self.file.close()
+        for file in self.files:
+            file.close()
 
     @property
     def tiles(self) -> TileProvider:
@@ -103,6 +119,11 @@ class Reader(Description):
         if self.closed:
             raise NfzError(f"{self.name} is closed")
         return self._tiles
+
+    def _keep_bands(self, indexes: Sequence[int]) -> None:
+        self._tiles = BandSubset(self._tiles, self._tagged_raster, self._bands(indexes))
+        del self._tagged_raster
+        Description.__init__(self, self._tiles)
 
     def overviews(self, bidx: int) -> list[int]:
         """The factors of the overviews that `read` uses.
@@ -294,7 +315,13 @@ class Reader(Description):
         return np.ma.MaskedArray(values, ~valid)
 
     def interpolate(
-        self, xs: ArrayLike, ys: ArrayLike, crs: CrsLike | None = None, indexes: Indexes = None
+        self,
+        xs: ArrayLike,
+        ys: ArrayLike,
+        crs: CrsLike | None = None,
+        indexes: Indexes = None,
+        resampling: ResamplingLike | None = None,
+        unscale: bool = False,
     ) -> np.ma.MaskedArray:
         """The continuous surface, in float64, as (bands, points). Points outside or on nodata are masked.
 
@@ -303,8 +330,16 @@ class Reader(Description):
             ys: Northings or latitudes.
             crs: That of the points, if it is not the raster's.
             indexes: A band, counted from 1, or several. By default it is all.
+            resampling: cubic (the default), or nearest for the cell that holds each point, in its own type.
+            unscale: Whether to apply each band's scale and offset.
         """
-        return self._points(indexes, xs, ys, crs, nearest=False)
+        if (method := parse_resampling(resampling)) not in ("cubic", "nearest"):
+            raise OptionError(f"at points, `resampling` must be cubic or nearest, not {method!r}")
+        values = self._points(indexes, xs, ys, crs, nearest=method == "nearest")
+        if not unscale:
+            return values
+        scales, offsets = (np.take(numbers, self._bands(indexes))[:, None] for numbers in (self.scales, self.offsets))
+        return cast(np.ma.MaskedArray, values * scales + offsets)
 
     def sample(
         self, xy: Iterable[Sequence[float]], indexes: Indexes = None, masked: bool = False

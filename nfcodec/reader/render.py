@@ -120,8 +120,10 @@ def render(
         if valid is not None:
             valid[at][place] = block.valid
 
-    def copy(overlap: TileOverlap) -> None:
-        for at, band in enumerate(bands):
+    def copy(job: tuple[TileOverlap, list[int]]) -> None:
+        overlap, positions = job
+        for at in positions:
+            band = bands[at]
             if values.dtype != raster.dtype or reduced:
                 found = tiles.cells(overlap.tile, band, overlap.source)
                 put(
@@ -142,7 +144,8 @@ def render(
             for at in range(len(bands)):
                 values[at] = fill_for(nodata[at], values.dtype)
         with tiles.expecting(lambda: (overlap.tile for overlap in tiles.overlaps(box, wrap)), bands):
-            list(ordered_map(copy, tiles.overlaps(box, wrap), threads))
+            groups = tiles.band_groups(bands)
+            list(ordered_map(copy, ((part, group) for part in tiles.overlaps(box, wrap) for group in groups), threads))
     else:
         for place, blocks in Sampler(tiles, threads).grid(bands, rows, columns, resampling, wrap):
             for at, block in enumerate(blocks):

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
+import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NotRequired, TypedDict
 
 from nfcodec.format.container import pack_front
-from nfcodec.format.header import Field, Header
+from nfcodec.format.header import Field, Header, Raster
 from nfcodec.io.byte_sources import Location
 from nfcodec.reader.file import NfzFile
 
@@ -71,6 +74,9 @@ class Report(Result):
         nodata: The first band's, as text.
         crs: As WKT.
         transform: The six numbers of an affine transform.
+        bounds: Left, bottom, right and top.
+        res: A cell's width and height.
+        epsg: The code that the CRS names as its own.
         variable: Its name, if the source was a netCDF variable, a GRIB file or a DataArray.
         dimensions: That variable's dimensions and their sizes.
         irregular: Why no transform describes that variable's coordinates, if none does.
@@ -114,6 +120,9 @@ class Report(Result):
     nodata: str | None
     crs: str | None
     transform: tuple[float, ...] | None
+    bounds: tuple[float, float, float, float] | None
+    res: tuple[float, float] | None
+    epsg: int | None
     variable: str | None
     dimensions: dict[str, int]
     irregular: str | None
@@ -176,6 +185,50 @@ def _rounding(header: Header) -> list[RoundingEffect]:
     return effects
 
 
+def _place(raster: Raster) -> dict[str, Any]:
+    code = re.search(r'(?:AUTHORITY|ID)\["EPSG", ?"?(\d{1,9})"?\]\]$', raster.crs or "")
+    place = {"transform": raster.transform, "bounds": None, "res": None, "epsg": int(code[1]) if code else None}
+    if raster.transform is None:
+        return place
+    a, b, c, d, e, f = raster.transform
+    corners = [(column, row) for column in (0, raster.width) for row in (0, raster.height)]
+    xs = [a * column + b * row + c for column, row in corners]
+    ys = [d * column + e * row + f for column, row in corners]
+    return place | {"bounds": (min(xs), min(ys), max(xs), max(ys)), "res": (math.hypot(a, d), math.hypot(b, e))}
+
+
+def mosaic_report(name: str, header: Header, files: Sequence[NfzFile]) -> Report:
+    """Sizes are those of all its files, and the model is the first one's."""
+    raster = header.raster
+    notes = header.notes
+    reports = list(map(report_of, files))
+    keys = ("bytes", "source_bytes", "weights_bytes", "corrections_bytes", "header_bytes", "overviews_bytes")
+    sums: dict[str, Any] = {key: sum(getattr(report, key) for report in reports) for key in keys}
+    return replace(
+        reports[0],
+        **sums,
+        **_place(raster),
+        path=name,
+        width=raster.width,
+        height=raster.height,
+        nodata=raster.bands[0].nodata,
+        variable=None,
+        dimensions={},
+        ratio=sums["source_bytes"] / sums["bytes"],
+        bits_per_cell=8 * sums["bytes"] / sum(file.header.raster.cells for file in files),
+        weights_share=sums["weights_bytes"] / sums["bytes"],
+        corrections_share=sums["corrections_bytes"] / sums["bytes"],
+        lossless=notes.lossless,
+        bound=notes.bound,
+        rmse=notes.rmse,
+        max_error=notes.max_error,
+        earlier_loss=raster.earlier_loss,
+        weighted_rmse=None,
+        physical=_physical(header),
+        rounding=[],
+    )
+
+
 def report_of(file: NfzFile) -> Report:
     header = file.header
     size = file.size
@@ -194,7 +247,7 @@ def report_of(file: NfzFile) -> Report:
         dtype=raster.dtype,
         nodata=raster.bands[0].nodata,
         crs=raster.crs,
-        transform=raster.transform,
+        **_place(raster),
         variable=variable.name if variable else None,
         dimensions=dict(zip(variable.dimensions, variable.shape, strict=False)) if variable else {},
         irregular=variable.irregular if variable else None,

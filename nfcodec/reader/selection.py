@@ -57,14 +57,14 @@ def select(
     """(bands, rows, columns). If `masked`, invalid cells are NaN."""
     values = np.empty((len(bands), len(rows), len(columns)), dtype)
 
-    def copy(crossing: tuple[int, tuple, tuple]) -> None:
-        tile, source, target = crossing
-        for plane, band in zip(values, bands, strict=True):
-            found = tiles.cells(tile, band, source)
+    def copy(job: tuple[tuple[int, tuple, tuple], list[int]]) -> None:
+        (tile, source, target), positions = job
+        for at in positions:
+            found = tiles.cells(tile, bands[at], source)
             whole = not masked or (valid := found.valid()).all()
-            plane[target] = found.cells if whole else np.where(valid, found.cells, dtype.type(np.nan))
+            values[at][target] = found.cells if whole else np.where(valid, found.cells, dtype.type(np.nan))
 
     found = crossings(tiles, rows, columns)
     with tiles.expecting(lambda: (tile for tile, _, _ in found), bands):
-        list(ordered_map(copy, found, threads))
+        list(ordered_map(copy, itertools.product(found, tiles.band_groups(bands)), threads))
     return values

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nfcodec.format.field import FieldSurface
-from nfcodec.format.header import Plane, Raster
+from nfcodec.format.header import Header, Plane, Raster
 from nfcodec.format.tiling import Box, Tiling
 from nfcodec.raster.masked_cells import MaskedCells
 from nfcodec.reader.axes import Axis
@@ -26,6 +26,7 @@ class TileProvider(ABC):
     """Safe across threads. Bands count from 0."""
 
     name: str
+    header: Header
     raster: Raster
     tiling: Tiling
     planes: list[Plane]  # Each plane's range, and whether it has holes.
@@ -40,6 +41,10 @@ class TileProvider(ABC):
     def expecting(self, tiles: Callable[[], Iterable[int]], bands: Sequence[int]) -> AbstractContextManager[None]:
         """Announce a read. `tiles` is called only by a provider that can use it."""
         return nullcontext()
+
+    def band_groups(self, bands: Sequence[int]) -> list[list[int]]:
+        """Positions in `bands`, in runs that decode together."""
+        return [list(range(len(bands)))]
 
     def reduced(self, rows: Axis, columns: Axis) -> tuple["TileProvider", Axis, Axis]:
         """The coarsest version of the raster that is fine enough for a grid, and the grid in its cells."""

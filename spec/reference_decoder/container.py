@@ -35,15 +35,16 @@ class Box:
 def read_container(data: bytes) -> Container:
     reader = Reader(data)
     require(reader.take(4) == MAGIC, "not a .nfz file")
-    require(reader.byte() == 1, "unknown format version")
+    version = reader.byte()
+    require(version in (1, 2), "unknown format version")
     length, checksum = reader.unsigned(4), reader.unsigned(4)
     require(length <= 2**27, "the sections are too long")
     section_bytes = reader.take(length)
-    require(zlib.crc32(section_bytes) == checksum, "the sections' CRC is wrong")
+    require(zlib.crc32(section_bytes, 0 if version == 1 else version) == checksum, "the sections' CRC is wrong")
 
     sections = split_sections(Reader(section_bytes))
     require(len(sections[HEADER]) == 1 and len(sections[INDEX]) == 1, "a file needs one header and one index")
-    header = read_header(sections[HEADER][0])
+    header = read_header(sections[HEADER][0], version)
     require(len(sections[NETWORK]) == len(header.networks), "wrong number of network sections")
     require(len(sections[FREQUENCIES]) == int(header.has_frequencies), "wrong number of frequency sections")
 

@@ -49,6 +49,10 @@ class Reader:
                 return value
         raise InvalidFile(f"a varint is longer than {max_bytes} bytes")
 
+    def signed_varint(self) -> int:
+        value = self.varint()
+        return value // 2 if value % 2 == 0 else -(value + 1) // 2
+
     def block(self) -> bytes:
         return self.take(self.varint())
 

@@ -30,6 +30,7 @@ class Plane:
     dtype: np.dtype
     network: int | None
     guides: int
+    chained: bool
 
 
 @dataclass
@@ -64,6 +65,7 @@ class Architecture:
 
 @dataclass
 class Header:
+    version: int
     width: int
     height: int
     dtype: np.dtype
@@ -93,7 +95,7 @@ class Header:
         return isinstance(self.model, FieldModel) and self.model.frequencies > 0
 
 
-def read_header(frame: bytes) -> Header:
+def read_header(frame: bytes, version: int) -> Header:
     text = decompress(frame, 2**24, DICTIONARY.read_bytes())
     require(text.count(b"{") + text.count(b"[") <= 2**20, "the header has too many brackets")
     keys = an_object(parse(text), "the header")
@@ -104,6 +106,7 @@ def read_header(frame: bytes) -> Header:
     data_planes = len(bands) * (2 if dtype.kind == "c" else 1)
     tile = a_list(keys.get("tile", [512, 512]), "tile", 2, 2)
     header = Header(
+        version=version,
         width=an_integer(raster.get("width"), "width", 1, 2**31 - 1),
         height=an_integer(raster.get("height"), "height", 1, 2**31 - 1),
         dtype=dtype,
@@ -138,10 +141,13 @@ def read_groups(value: Any, data_type: str, data_planes: int) -> list[Group]:
     number = 0
     for group in a_list(value, "groups"):
         planes = []
-        for plane in a_list(an_object(group, "a group").get("planes"), "planes", 1, 4):
+        for plane in a_list(an_object(group, "a group").get("planes"), "planes", 1, 256):
             network = optional_position(an_object(plane, "a plane").get("network"), "network")
             guides = an_integer(plane.get("guides", 0), "guides", 0, min(len(planes), 2))
-            planes.append(Plane(number, np.dtype(data_type if number < data_planes else "uint8"), network, guides))
+            chained = a_boolean(plane.get("chained", False), "chained")
+            planes.append(
+                Plane(number, np.dtype(data_type if number < data_planes else "uint8"), network, guides, chained)
+            )
             number += 1
         groups.append(Group(planes, a_number(group.get("seam_step", 0), "seam_step", low=0)))
     return groups
@@ -179,6 +185,12 @@ def check_layout(header: Header) -> None:
     require(header.tile_rows * header.tile_columns <= 2**20, "the tile is too large")
     require(len(header.bands) == 1 or header.dimensions == 3, "several bands need 3 dimensions")
     require(header.dimensions > 1 or header.height == 1, "1 dimension needs a height of 1")
+    tile_cells = min(header.tile_rows, header.height) * min(header.tile_columns, header.width)
+    for group in header.groups:
+        is_chain = any(plane.chained for plane in group.planes)
+        require(len(group.planes) * tile_cells <= 2**22, "a chunk is too large")
+        require(not (is_chain and any(plane.guides for plane in group.planes)), "a chain has guides")
+        require(header.version > 1 or not (is_chain or len(group.planes) > 4), "version 1 has no chains or long groups")
     highest_mask = max((band.mask for band in header.bands if band.mask is not None), default=0)
     require(len(header.planes) == max(header.data_planes, highest_mask + 1), "wrong number of planes")
 
@@ -197,4 +209,7 @@ def check_networks(header: Header) -> None:
     require(len(used) == len(header.networks), "a network is unused")
     for plane in header.planes:
         if plane.network is not None:
-            require(ends[plane.network] == (41 + 11 * plane.guides, 12), "a network does not fit its plane")
+            require(
+                ends[plane.network] == (41 + 11 * (plane.guides + plane.chained), 12),
+                "a network does not fit its plane",
+            )

@@ -46,7 +46,7 @@ class Neighbours:
     def __init__(self, grid: Grid, cells: Cells) -> None:
         frame = frame_positions(cells.pass_number)
         self.c = c = [grid.contexts[cells.index(u, v)] for u, v in frame]
-        self.k = [grid.corrections[cells.index(u, v)] for u, v in frame[:6]]
+        self.k = [grid.corrections[cells.index(u, v)] for u, v in frame[:7]]
         self.base = ((c[0] + c[1]) + (c[2] + c[3])) * 0.25
         self.down = ((c[2] - c[0]) + (c[3] - c[1])) * 0.25
         self.right = ((c[1] - c[0]) + (c[3] - c[2])) * 0.25
@@ -74,7 +74,7 @@ def exp(x: np.ndarray) -> np.ndarray:
     return ((x + 127) * 2**23).astype(np.int32).view(np.float32)
 
 
-def make_inputs(grid: Grid, guides: list[Grid], cells: Cells, w: np.float32) -> Inputs:
+def make_inputs(grid: Grid, guides: list[Grid], reference: Grid | None, cells: Cells, w: np.float32) -> Inputs:
     near = Neighbours(grid, cells)
     r, k = near.r, near.k
     rough = sum_in_order(abs(r[j]) for j in range(3, 15)) * (1 / 12) + w * 0.15
@@ -106,6 +106,9 @@ def make_inputs(grid: Grid, guides: list[Grid], cells: Cells, w: np.float32) -> 
         np.full_like(rough, cells.pass_number == MIDPOINTS and cells.row % 2 == 1),
         on_edge.astype(np.float32),  # 40
     ]
+    if reference is not None:
+        x += chain_inputs(near, reference, guides[0], cells, inverse, x)
+        return Inputs(np.stack(x), near.base + reference.contexts[cells.index()], rough, octaves)
     for guide in guides:
         x += guide_inputs(guide, cells, inverse, x)
     return Inputs(np.stack(x), near.base, rough, octaves)
@@ -123,4 +126,38 @@ def guide_inputs(guide: Grid, cells: Cells, inverse: np.ndarray, x: list[np.ndar
     return [
         *[g[3], g[4], g[5], g[6], centre, surprise, centre * gain, surprise * gain],
         *[log(abs(surprise) + 0.125), log(mismatch * 0.125 + 0.03125), gain],
+    ]
+
+
+def chain_inputs(
+    own: Neighbours, reference: Grid, before: Grid, cells: Cells, inverse: np.ndarray, x: list[np.ndarray]
+) -> list[np.ndarray]:
+    near = Neighbours(reference, cells)
+    g = {j: near.r[j] * inverse for j in range(3, 15)}
+    product = sum_in_order(g[j] * x[j - 3] for j in g)
+    square = sum_in_order([g[3] * g[3] + 4, *(g[j] * g[j] for j in range(4, 15))])
+    centre = (reference.contexts[cells.index()] - near.base) * inverse
+    energy = log(square) * 0.5
+
+    earlier = Neighbours(before, cells)
+    shift = earlier.base - near.base
+    d = [own.c[j] - own.base for j in range(7)]
+    left = sum_in_order(map(abs, d)) * inverse + 0.25
+    change = sum_in_order(abs(d[j] - ((earlier.c[j] - near.c[j]) - shift)) for j in range(7)) * inverse + 0.25
+    unchanged = ((before.contexts[cells.index()] - reference.contexts[cells.index()]) - shift) * inverse
+    e = [earlier.k[j] * inverse for j in range(7)]
+    gain = sum_in_order([0, *(e[j] * (own.k[j] * inverse) for j in range(7))]) / sum_in_order([1, *(v * v for v in e)])
+    surprise = before.corrections[cells.index()] * inverse
+    return [
+        centre * (product / square),  # 41
+        centre * exp(1 - minimum(energy, 60)) * 2,
+        unchanged * (left * left / (left * left + change * change)),
+        (energy - 1) * 0.5,
+        log(abs(centre) + 0.5) * 0.5,  # 45
+        log(change / left) * 0.5,
+        surprise * 4 / (abs(surprise) + 4),
+        log(abs(surprise) + 0.125) * 0.5,
+        log(sum_in_order(map(abs, e)) * 0.125 + 0.0625) * 0.5,
+        surprise * gain,  # 50
+        gain,
     ]

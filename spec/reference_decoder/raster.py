@@ -31,7 +31,7 @@ def decode_planes(container: Container) -> list[np.ndarray]:
         group = header.groups[group_number]
         box = box_of_tile(header, tile, has_seams=group.seam_step > 0)
         place = np.s_[box.top : box.top + header.tile_rows, box.left : box.left + header.tile_columns]
-        for plane, cells in zip(group.planes, decode_chunk(records, group, box, model), strict=True):
+        for plane, cells in zip(group.planes, decode_chunk(records, header.version, group, box, model), strict=True):
             planes[plane.number][place] = cells[: header.tile_rows, : header.tile_columns]
     return planes
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .conventions import InvalidFile, Reader, clamp, require, wrap_to_int64
+from .near_lattice import NearLattice
 
-STEPS, LATTICE, FLOAT_BITS = 0, 1, 2
+STEPS, LATTICE, FLOAT_BITS, NEAR_LATTICE = 0, 1, 2, 3
 MAX_LEVEL = 2**44
 
 
@@ -106,7 +107,7 @@ class BitReader:
         return (int.from_bytes(enough_bytes, "little") >> skipped) % 2**count
 
 
-def read_scaling(reader: Reader, low: np.generic, high: np.generic) -> Linear | FloatBits:
+def read_scaling(reader: Reader, low: np.generic, high: np.generic, version: int) -> Linear | FloatBits | NearLattice:
     kind = reader.byte()
     if kind == STEPS:
         step = float(reader.values(np.float32, 1)[0])
@@ -118,4 +119,7 @@ def read_scaling(reader: Reader, low: np.generic, high: np.generic) -> Linear | 
         return Linear(low, high, float(multiplier), float(divisor), width)
     if kind == FLOAT_BITS:
         return FloatBits(low, exponent=reader.varint(), idle=reader.varint())
+    if kind == NEAR_LATTICE and version > 1:
+        widened = reader.byte() != 0
+        return NearLattice(low, high, widened, *reader.values(np.float64, 2).tolist())
     raise InvalidFile(f"unknown scaling {kind}")

@@ -12,6 +12,8 @@ from .inputs import CENTRES, MIDPOINTS, Cells, Neighbours, exp, make_inputs
 from .networks import Network
 from .zones import CODED, GIVEN, HOLE
 
+Term = tuple[list[Grid] | None, np.float32]  # An earlier plane's grids, and their weight.
+
 
 @dataclass
 class Walk:
@@ -22,13 +24,26 @@ class Walk:
     top: float
     roles: np.ndarray  # Of each cell of the box.
     levels: np.ndarray  # Likewise. The walk fills in those of the coded cells.
-    guides: list[list[Grid] | None]
+    guides: list[list[Grid] | None]  # In a chain, the plane before.
+    terms: list[Term] | None  # None unless the plane is chained.
+    originals: np.ndarray
+
+    def reference(self, n: int) -> Grid:
+        """All 0 unless the plane is chained."""
+        reference = Grid(*on_grid(self.roles, n).shape)
+        for grids, weight in self.terms or []:
+            if grids is not None:
+                reference.contexts += grids[n].contexts * weight
+        reference.contexts = np.rint(clamp(reference.contexts, -(2.0**44), 2.0**44) * 4096) * (1 / 4096)
+        return reference
 
     def run(self) -> list[Grid]:
         """Decode every coded cell's level. Returns the grids, from grid 0 up."""
         top_grid = (max(self.roles.shape) - 1).bit_length()
         grids = [Grid(*on_grid(self.roles, n).shape) for n in range(top_grid + 1)]
-        grids[top_grid].contexts[grids[top_grid].inside] = self.levels[0, 0]
+        self.references = [self.reference(n) for n in range(top_grid + 1)]
+        top = grids[top_grid]
+        top.contexts[top.inside] = np.float32(self.levels[0, 0]) - self.references[top_grid].contexts[top.inside]
         for n in reversed(range(top_grid)):
             grid, coarser = grids[n], grids[n + 1]
             coarser.relax(on_grid(self.roles, n + 1) == HOLE)
@@ -39,6 +54,9 @@ class Walk:
                 self.visit(grid, guides, Cells(n, CENTRES, row, odd_columns))
             for row in range(grid.rows):
                 self.visit(grid, guides, Cells(n, MIDPOINTS, row, even_columns if row % 2 else odd_columns))
+        if self.terms is not None:
+            for grid, reference in zip(grids, self.references, strict=True):
+                grid.contexts += reference.contexts
         return grids
 
     def visit(self, grid: Grid, guides: list[Grid], cells: Cells) -> None:
@@ -47,19 +65,24 @@ class Walk:
         holes, given, coded = (cells.only(roles == role) for role in (HOLE, GIVEN, CODED))
         if holes.columns.size:
             grid.contexts[holes.index()] = Neighbours(grid, holes).base
-        grid.contexts[given.index()] = levels[given.columns]
+        reference = self.references[cells.n].contexts
         if coded.columns.size:
-            levels[coded.columns] = self.decode_levels(grid, guides, coded)
+            levels[coded.columns], contexts = self.decode_levels(grid, guides, coded)
+            grid.contexts[coded.index()] = contexts - reference[coded.index()]
+        levels[given.columns] = self.levels.ravel()[on_grid(self.originals, cells.n)[cells.row, given.columns]]
+        grid.contexts[given.index()] = levels[given.columns].astype(np.float32) - reference[given.index()]
+        if coded.columns.size and self.settings.output_contexts:
+            levels[coded.columns] = contexts
 
     def bin_width(self, cells: Cells) -> np.float32:
         narrowing = self.settings.narrowing
         entry = narrowing[min(2 * cells.n + cells.pass_number, len(narrowing) - 1)]
         return np.float32(entry if self.width == 0 else max(round(entry * self.width), 1))
 
-    def decode_levels(self, grid: Grid, guides: list[Grid], cells: Cells) -> np.ndarray:
-        """The levels of coded cells. Their contexts and corrections go into the grid."""
+    def decode_levels(self, grid: Grid, guides: list[Grid], cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+        """The levels and the contexts of coded cells. Their corrections go into the grid."""
         w = self.bin_width(cells)
-        inputs = make_inputs(grid, guides, cells, w)
+        inputs = make_inputs(grid, guides, None if self.terms is None else self.references[cells.n], cells, w)
         y = self.network.forward(inputs.x)
         head = 2 * min(cells.n, 1) + cells.pass_number
 
@@ -83,9 +106,8 @@ class Walk:
         s = exp(spread * 0.125 - 5)
         limit = np.float32(0 if self.width == 1 else self.settings.pull) * w
         context = value - clamp(value - prediction, 0 - limit, limit) / (s * s * 4 + 1)
-        grid.contexts[cells.index()] = context
         grid.corrections[cells.index()] = context - prediction
-        return context if self.settings.output_contexts else level
+        return level, context
 
 
 def on_grid(box: np.ndarray, n: int) -> np.ndarray:

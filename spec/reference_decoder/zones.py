@@ -37,7 +37,7 @@ def order(values: np.ndarray) -> np.ndarray:
     return np.where(bits < 0, -1 - magnitude, magnitude)
 
 
-def read_zones(reader: Reader, dtype: np.dtype, shape: tuple[int, int]) -> Zones:
+def read_bounds(reader: Reader, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
     count = reader.byte() + 1
     roles = np.empty(count, np.uint8)
     bounds = np.empty((count, 2), dtype)
@@ -45,8 +45,28 @@ def read_zones(reader: Reader, dtype: np.dtype, shape: tuple[int, int]) -> Zones
         roles[zone] = role = reader.byte()
         require(role in (CODED, GIVEN, HOLE), f"unknown zone role {role}")
         bounds[zone] = reader.values(dtype, 2 if role == CODED else 1)
+    return roles, bounds
+
+
+def read_moves(reader: Reader, similar: Zones) -> tuple[np.ndarray, np.ndarray]:
+    bounds = np.stack([similar.lows, similar.highs], axis=1)
+    bits = bounds.view(f"u{bounds.itemsize}")
+    shift = reader.byte() if CODED in similar.roles else 0
+    for zone in np.flatnonzero(similar.roles == CODED):
+        for end in range(2):
+            bits[zone, end] = (int(bits[zone, end]) + reader.signed_varint() * 2**shift) % 2 ** (8 * bounds.itemsize)
+    return similar.roles, bounds
+
+
+def read_zones(
+    reader: Reader, dtype: np.dtype, shape: tuple[int, int], similar: Zones | None, labelled: Zones | None
+) -> Zones:
+    roles, bounds = read_moves(reader, similar) if similar else read_bounds(reader, dtype)
     lows, highs = bounds.T.copy()
     require(np.isfinite(bounds[roles != HOLE]).all(), "a zone's value is not finite")
     require((order(lows) <= order(highs)).all(), "a zone's low is above its high")
-    labels = LabelMap(reader.block(), count).read(*shape) if count > 1 else np.zeros(shape, int)
+    if labelled:
+        require(len(labelled.roles) == len(roles), "a record refers to missing zones")
+        return Zones(roles, lows, highs, labelled.labels)
+    labels = LabelMap(reader.block(), len(roles)).read(*shape) if len(roles) > 1 else np.zeros(shape, int)
     return Zones(roles, lows, highs, labels)

@@ -1,15 +1,25 @@
 """Finds the lattice that a band's values lie on, such as whole centimetres."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from fractions import Fraction
 
 import numpy as np
 
+from nfcodec.format.multiscale.near_lattice import MAX_POINTS, NearLattice
 from nfcodec.format.multiscale.scaling import MAX_EXACT, Scaling
 from nfcodec.format.zones import extremes
 
 MAX_MISFITS = 0.01  # They are stored as patches.
+MAX_PATCHED_SHARE = 0.001  # With more, a near lattice lists them in fewer bytes.
+SEARCHED_CELLS = 2**15
+FITTED_CELLS = 2048
+GAP_QUANTILES = np.array([0.005, 0.05, 0.3, 0.6])
+MIN_GAPS = 8
+MIN_PLACES = 5  # A lattice whose points are fewer last places apart saves nothing.
+NEAR = 1 / 6  # Of the spacing. By chance, a third of all values are so near.
+MIN_NEAR_SHARE = 0.65
 
 
 def last_place(magnitude: float, dtype: np.dtype) -> float:
@@ -66,3 +76,87 @@ def float_lattice(values: np.ndarray) -> Fraction | None:
                 if lies_on(values[:: len(values) // 2048 + 1], lattice):
                     return lattice
     return None
+
+
+def _guesses(distinct: np.ndarray, noise: float) -> Iterator[tuple[float, float]]:
+    """Spacings that the short gaps between values are multiples of, each with a value that lies on its lattice."""
+    gaps = np.diff(distinct)
+    ordered = np.sort(gaps[gaps > noise])
+    tried = 0.0
+    for guess in ordered[(GAP_QUANTILES * len(ordered)).astype(int)] if len(ordered) >= MIN_GAPS else ():
+        if guess < 1.2 * tried:
+            continue
+        tried = guess
+        guess = np.median(ordered[(ordered > 0.7 * guess) & (ordered < 1.4 * guess)])
+        multiples = gaps / guess
+        short = (multiples > 0.5) & (multiples < 4.5)
+        whole = short & (np.abs(multiples - np.rint(multiples)) < 0.15)
+        if np.count_nonzero(whole) >= max(MIN_NEAR_SHARE * np.count_nonzero(short), MIN_GAPS):
+            starts = distinct[:-1][whole]
+            yield float(gaps[whole].sum() / np.rint(multiples[whole]).sum()), float(starts[len(starts) // 2])
+
+
+def _refined(values: np.ndarray, spacing: float, point: float) -> tuple[float, float]:
+    """By least squares, over ever more of the lattice around `point`. The last rounds leave out all but the nearest."""
+    offsets = values - point
+    shift = 0.0
+    reaches = [16.0]
+    while reaches[-1] * spacing < np.abs(offsets).max() and reaches[-1] < MAX_POINTS:
+        reaches.append(reaches[-1] * 6)
+    for reach in [*reaches, np.inf, np.inf]:
+        numbers = np.rint((offsets - shift) / spacing)
+        misfits = offsets - shift - numbers * spacing
+        tolerance = 0.2 * spacing if reach < np.inf else min(4 * np.median(np.abs(misfits)), 0.2 * spacing)
+        near = (np.abs(numbers) <= reach) & (np.abs(misfits) <= tolerance)
+        numbers = numbers[near]
+        if len(numbers) >= 4 and (centred := numbers - numbers.mean()).any():
+            slope = (centred * misfits[near]).sum() / (centred * centred).sum()
+            shift += misfits[near].mean() - slope * numbers.mean()
+            spacing += slope
+    return float(spacing), float(point + shift)
+
+
+def near_lattice(values: np.ndarray) -> tuple[float, float] | None:
+    """The spacing and a point of the coarsest lattice that most values lie near."""
+    with np.errstate(all="ignore"):
+        distinct, counts = np.unique(values[:: len(values) // SEARCHED_CELLS + 1], return_counts=True)
+        typical = distinct.repeat(counts)[:: counts.sum() // FITTED_CELLS + 1].astype(np.float64)
+        # Edited cells seldom share a value.
+        shared = counts > 1
+        distinct = distinct[shared] if counts[shared].sum() > counts.sum() / 2 and shared.sum() > 64 else distinct
+        float_type = np.dtype(np.float32) if _is_widened(typical) else values.dtype
+        noise = MIN_PLACES * last_place(float(np.median(np.abs(typical))), float_type)
+        found = None
+        for guess in _guesses(distinct.astype(np.float64), noise):
+            spacing, point = _refined(typical, *guess)
+            fractions = (typical - point) / spacing
+            if np.mean(np.abs(fractions - np.rint(fractions)) < NEAR) >= MIN_NEAR_SHARE and spacing > noise:
+                found = spacing, point
+                break
+    return found
+
+
+def _is_widened(values: np.ndarray) -> bool:
+    with np.errstate(all="ignore"):
+        return bool(np.mean(values.astype(np.float32) == values) > 1 - MAX_MISFITS)
+
+
+def tile_lattice(values: np.ndarray, span: np.ndarray) -> Scaling | None:
+    """A lossless scaling for values that lie on a lattice or near one."""
+    if not (found := near_lattice(values)) or not 1e-12 < found[0] < 1e12:
+        return None
+    spacing, point = found
+    few = values[:: len(values) // FITTED_CELLS + 1]
+    for lattice in itertools.islice(_candidates(spacing), 6):
+        exact = lattice_scaling(span, lattice, 1)
+        fits = abs(lattice / spacing - 1) < 1e-3 and max(lattice.numerator, lattice.denominator) <= MAX_EXACT
+        if fits and exact.in_range and np.mean(exact.cells(exact.levels(few)) != few) <= MAX_PATCHED_SHARE:
+            return exact
+    widened = span.itemsize == 8 and _is_widened(few)
+    low = float(span[0])
+    # Round parameters are the same from plane to plane, and so are stored once.
+    simple = NearLattice(span, widened, float(np.float32(spacing)), 0.0)
+    if simple.in_range and not simple.pack_low_bits(few, np.ones(len(few), bool)):
+        return simple
+    scaling = NearLattice(span, widened, spacing, point - low - round((point - low) / spacing) * spacing)
+    return scaling if scaling.in_range else None

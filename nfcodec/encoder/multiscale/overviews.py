@@ -11,12 +11,12 @@ from nfcodec.encoder.multiscale.plan import MultiscalePlan
 from nfcodec.encoder.multiscale.plane_encoder import PlaneStats
 from nfcodec.encoder.multiscale.quantizer_config import ErrorTarget, QuantizerConfig, configs_for
 from nfcodec.encoder.multiscale.starting_weights import SHAPES, starting_network
-from nfcodec.encoder.multiscale.trials import guides_at
+from nfcodec.encoder.multiscale.trials import is_chained
 from nfcodec.encoder.plan import Plan
 from nfcodec.encoder.source import Source
 from nfcodec.encoder.weight_rounding import round_network
 from nfcodec.format.container import Front, pack_front
-from nfcodec.format.header import Group, Header, Notes, Plane, round_to_digits
+from nfcodec.format.header import Group, Header, Notes, Plane, Raster, round_to_digits
 from nfcodec.format.multiscale.buffers import HEADS
 from nfcodec.format.network.weights import StoredNetwork, unpack_network
 
@@ -33,35 +33,39 @@ class _Encoder:
         self._encode = encode
         self.budget = base.size * MAX_SHARE / (1 - MAX_SHARE)
         header = base.front.header
-        self._groups = plane_groups(header.raster)
         self._modelled = [plane for plane in range(header.raster.planes) if not header.raster.is_exact(plane)]
         self._shares_networks = self.budget < MIN_BYTES_FOR_NETWORKS and all(
-            header.planes[plane].network is not None for plane in self._modelled
+            header.planes[plane].network is not None and not header.planes[plane].guides for plane in self._modelled
         )
         ranges = [span[1] - span[0] for plane in self._modelled if (span := header.planes[plane].range)]
         self.extent = min(max(ranges, default=0.0), 1e300)
 
-    def _networks(self) -> tuple[list[StoredNetwork], list[Group]]:
+    def _networks(self, raster: Raster) -> tuple[list[StoredNetwork], list[Group]]:
         header = self._front.header
         if self._shares_networks:
             pairs = zip(self._front.networks, header.networks, strict=True)
             networks = [StoredNetwork(unpack_network(data, shape, HEADS), shape.weights) for data, shape in pairs]
-            return networks, [Group([Plane(p.network, p.guides) for p in group.planes]) for group in header.groups]
+            return networks, [
+                Group([Plane(p.network, chained=p.chained) for p in group.planes]) for group in header.groups
+            ]
         hidden = SHAPES[2 if self.budget >= MIN_BYTES_FOR_NETWORKS else 0]
-        counts = range(max(guides_at(len(group) - 1) for group in self._groups) + 1)
-        groups = [Group([Plane(guides_at(at), guides_at(at)) for at in range(len(group))]) for group in self._groups]
-        return [round_network(starting_network(hidden, guides), "int8") for guides in counts], groups
+        kinds = [[is_chained(at, len(group)) for at in range(len(group))] for group in plane_groups(raster)]
+        groups = [Group([Plane(int(chained), chained=chained) for chained in group]) for group in kinds]
+        return [round_network(starting_network(hidden, chained), "int8") for chained in (False, True)], groups
 
     def encode(self, source: Source, bound: float) -> EncodedRaster:
         raster = source.raster
         dtype = raster.plane_type(0)
-        networks, groups = self._networks()
+        networks, groups = self._networks(raster)
         plain = QuantizerConfig(ErrorTarget(bound), self._front.header.notes.sea_level)
         bits = 8 * self.budget / raster.cells
-        config = replace(configs_for(plain, bits, 0.0, plain.target.nominal_step(dtype))[0], seam_narrowing=0.0)
+        config = replace(
+            configs_for(plain, bits, 0.0, self.extent, plain.target.nominal_step(dtype))[0], seam_narrowing=0.0
+        )
         stats = PlaneStats(None, np.zeros(0))
         plane_stats = [stats if plane in self._modelled else None for plane in range(raster.planes)]
-        header = Header(raster, groups, config.model, Notes(), tile_shape(raster))
+        tile = self._front.header.tile if self._shares_networks else tile_shape(raster)
+        header = Header(raster, groups, config.model, Notes(), tile)
         plan = MultiscalePlan(header, networks, b"", config, plane_stats, borrows_networks=self._shares_networks)
         return self._encode(source, plan)
 

@@ -4,12 +4,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from nfcodec.encoder.exact_planes import exact_plane
-from nfcodec.encoder.multiscale.plane_encoder import PlaneEncoder, PlaneStats
+from nfcodec.encoder.multiscale.plane_encoder import EVERYTHING, PlaneEncoder, PlaneStats
 from nfcodec.encoder.multiscale.quantizer_config import QuantizerConfig
-from nfcodec.encoder.plan import EncodedPlane, EncodePlane, Plan
+from nfcodec.encoder.multiscale.references import FittingWalker
+from nfcodec.encoder.plan import EncodedPlane, EncodedPlanes, Plan
+from nfcodec.encoder.repeats import find_repeats, reduced
 from nfcodec.encoder.streaming import ChunkCells
-from nfcodec.format.multiscale.walker import Walker, pack_heads
+from nfcodec.format.chunks import code_planes
+from nfcodec.format.multiscale.walker import pack_heads
 from nfcodec.format.network.forward import PackedNetworks
+from nfcodec.format.tiling import Edges
 
 SMALLEST_NETWORK_BYTES = 500
 # Where the sample did better without the model, a tile tries it if it is this much larger than the sample's blocks,
@@ -27,27 +31,38 @@ class MultiscalePlan(Plan):
     def _heads(self) -> list[PackedNetworks]:
         return [pack_heads(stored.network) for stored in self.networks]
 
-    def plane_encoder(self, cells: ChunkCells) -> EncodePlane:
+    def encode_planes(self, cells: ChunkCells) -> EncodedPlanes:
         group = self.header.groups[cells.group]
         box, edges = self.layout.coded_box(cells.tile, cells.group)
         inside = box.within(cells.box)
+        planes = cells.planes
+        own_cells = [plane.crop(inside) for plane in planes]
+        is_modelled = any(self.plane_stats[plane] for plane in self.layout.planes_of[cells.group])
+        step = self.config.target.nominal_step(planes[0].cells.dtype)
+        if repeats := find_repeats(own_cells, step, may_link=is_modelled):
+            planes = [reduced(plane, repeats) for plane in own_cells]
+            inside = EVERYTHING
+            edges = Edges()
 
-        def with_model(position: int, stats: PlaneStats, walker: Walker) -> EncodedPlane:
-            encoder = PlaneEncoder(cells.planes[position], inside, self.config, stats, edges, group.seam_step)
-            return encoder.encode(walker, self._heads[group.planes[position].network or 0])
+        def with_model(position: int, stats: PlaneStats, walker: FittingWalker) -> EncodedPlane:
+            described = group.planes[position]
+            encoder = PlaneEncoder(
+                planes[position], inside, self.config, stats, described.chained, edges, group.seam_step
+            )
+            return encoder.encode(walker, self._heads[described.network or 0])
 
-        def encode(position: int, walker: Walker) -> EncodedPlane:
+        def encode(position: int, walker: FittingWalker) -> EncodedPlane:
             stats = self.plane_stats[self.layout.planes_of[cells.group][position]]
             if stats is not None and stats.exact_bytes_per_cell is None:
                 return with_model(position, stats, walker)
-            exact = exact_plane(cells.planes[position].cells[inside])
-            size = len(exact.record)
-            if stats is None or size < SMALLEST_NETWORK_BYTES:
+            exact = exact_plane(planes[position].cells[inside])
+            if stats is None or (size := exact.size) < SMALLEST_NETWORK_BYTES:
                 return exact
-            lossy = self.config.target.nominal_step(exact.decoded.dtype) > 0
-            if not lossy and size <= SURPRISE * (stats.exact_bytes_per_cell or 0) * exact.decoded.size:
+            if not step and size <= SURPRISE * (stats.exact_bytes_per_cell or 0) * exact.decoded.size:
                 return exact
             modelled = with_model(position, stats, walker)
-            return modelled if len(modelled.record) + SMALLEST_NETWORK_BYTES < WORTHWHILE_SHARE * size else exact
+            return modelled if modelled.size + SMALLEST_NETWORK_BYTES < WORTHWHILE_SHARE * size else exact
 
-        return encode
+        shape = repeats.shape if repeats else box.shape
+        walker = FittingWalker(shape, len(planes) * group.is_chain, repeats.originals if repeats else None)
+        return EncodedPlanes(code_planes(walker, range(len(planes)), encode), repeats)

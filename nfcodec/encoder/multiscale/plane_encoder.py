@@ -9,24 +9,29 @@ from nfcodec.encoder.error_stats import error_limit, misses
 from nfcodec.encoder.exact_planes import exact_plane, raw_plane
 from nfcodec.encoder.multiscale.prefilter import prefilter, prefilter_seams
 from nfcodec.encoder.multiscale.quantizer_config import QuantizerConfig
+from nfcodec.encoder.multiscale.references import FittingWalker
 from nfcodec.encoder.multiscale.scalings import choose_scaling, core_range
 from nfcodec.encoder.plan import EncodedPlane
-from nfcodec.encoder.zoning import multiscale_zones
+from nfcodec.encoder.zoning import multiscale_zones, with_round_bounds
 from nfcodec.format.multiscale.buffers import WalkPlane
+from nfcodec.format.multiscale.chain import Reference
 from nfcodec.format.multiscale.plane import bin_widths, prepare_plane
 from nfcodec.format.multiscale.scaling import FloatBits
 from nfcodec.format.multiscale.seams import encode_seams
-from nfcodec.format.multiscale.walker import SourceLevels, Walker
+from nfcodec.format.multiscale.walker import SourceLevels
 from nfcodec.format.network.forward import PackedNetworks
 from nfcodec.format.patches import Patches
-from nfcodec.format.records import MultiscalePart, ZonedRecord, has_seams, pack_record
+from nfcodec.format.records import MultiscalePart, ZonedRecord, has_seams
+from nfcodec.format.repeats import copy_originals
 from nfcodec.format.tiling import Edges
-from nfcodec.format.zones import CODED, HOLE, Zones
+from nfcodec.format.zones import CODED, HOLE, Zones, bits_of
 from nfcodec.raster.masked_cells import MaskedCells
 
 NO_EDGES = Edges()
+EVERYTHING = (slice(None), slice(None))
 # A record this near the cells' raw size may be noise, which Zstandard stores better.
 NOISE_SHARE = 0.8
+PARAMETER_BYTES = 20
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class PlaneStats:
 
     lattice: Fraction | None
     flat_values: np.ndarray  # Values that fill large areas, such as the sea's.
+    near_spacing: float = 0.0  # That of a lattice that its values lie near.
     repetitive: bool = False  # Zstandard comes close to the model.
     # The sampled part was smaller without the model, and took at most this much.
     exact_bytes_per_cell: float | None = None
@@ -49,6 +55,7 @@ class PlaneEncoder:
         inside: tuple[slice, slice],
         config: QuantizerConfig,
         stats: PlaneStats,
+        chained: bool,
         edges: Edges = NO_EDGES,
         seam_step: float = 0.0,
     ) -> None:
@@ -56,6 +63,8 @@ class PlaneEncoder:
         self._config = config
         self._stats = stats
         self._edges = edges
+        self._chained = chained
+        self._reference: Reference | None = None
         self.coded_cells = 0
         step = config.target.nominal_step(self._cells.dtype)
         self._zones = multiscale_zones(surroundings, inside, step, config.sea_level, stats.flat_values)
@@ -63,15 +72,18 @@ class PlaneEncoder:
             return
         roles = self._zones.cell_roles()
         self._zones, values = self._without_outliers(self._zones, roles, step)
+        if chained and step and values.dtype.kind == "f":
+            self._zones = with_round_bounds(self._zones, step)
         span = self._zones.coded_range()
-        self._scaling, tolerance = choose_scaling(values, span, config.target, stats.lattice)
+        self._scaling, tolerance = choose_scaling(values, span, config.target, stats.lattice, stats.near_spacing)
         if not self._scaling.in_range:
             self._zones = None
             return
         self.coded_cells = len(values)
         self.lossless = self._scaling.lossless
         source = prefiltered = self._scaling.levels(self._modelled)
-        self._first_level = round(source[0, 0] if roles[0, 0] == CODED else self._scaling.levels(values[:1])[0])
+        first_level = source[0, 0] if roles[0, 0] == CODED else self._scaling.levels(values[:1])[0]
+        self._first_level = max(round(first_level), 0)
         self._packed_seams: bytes | None = None
         self._seams: list[np.ndarray] = []
         if has_seams(self._scaling, edges):
@@ -95,43 +107,61 @@ class PlaneEncoder:
         self._modelled.put(self._outliers, cells.take(self._outliers).clip(*core))
         return zones.narrowed(core), values.clip(*core)
 
-    def _new_plane(self, zones: Zones) -> WalkPlane:
-        return prepare_plane(zones, self._scaling, self._config.model, self._first_level, self._edges, self._seams)
+    def _new_plane(self, zones: Zones, walker: FittingWalker) -> WalkPlane:
+        model = self._config.model
+        plane = prepare_plane(
+            zones, self._scaling, model, self._first_level, self._edges, self._seams, walker.originals
+        )
+        if self._chained and self._reference is None:
+            coded_cells = max(int(np.count_nonzero(plane.roles == CODED)), 1)
+            self._reference = walker.fit(self._levels.source, plane.roles != HOLE, coded_cells, plane.bin_widths[0])
+        return plane
 
-    def gather(self, walker: Walker, heads: PackedNetworks, sample_rate: float) -> np.ndarray:
+    def gather(self, walker: FittingWalker, heads: PackedNetworks, sample_rate: float) -> np.ndarray:
         """Training samples."""
         assert self._zones is not None
-        return walker.gather(self._new_plane(self._zones), heads, self._levels, sample_rate)
+        plane = self._new_plane(self._zones, walker)
+        return walker.gather(plane, heads, self._reference, self._levels, sample_rate)
 
     def _patches(self, decoded: np.ndarray) -> Patches:
         bound = self._config.target.bound
         positions = self._outliers
         if bound is not None:
-            missed = misses(self._cells, decoded, error_limit(bound, decoded.dtype))
+            if bound:
+                missed = misses(self._cells, decoded, error_limit(bound, decoded.dtype))
+            else:
+                missed = np.flatnonzero(bits_of(self._cells) != bits_of(decoded))
             positions = np.union1d(missed, positions) if len(positions) else missed
         return Patches(positions, self._cells.take(positions))
 
-    def encode(self, walker: Walker, heads: PackedNetworks) -> EncodedPlane:
+    def encode(self, walker: FittingWalker, heads: PackedNetworks) -> EncodedPlane:
         cells = self._cells
         zones = self._zones
         if zones is None:
             return exact_plane(cells)
         if not self.coded_cells:
-            return EncodedPlane(pack_record(ZonedRecord(zones)), cells)
+            return EncodedPlane(ZonedRecord(zones), cells)
         scaling = self._scaling
-        plane = self._new_plane(zones)
-        corrections = walker.encode(plane, heads, self._levels)
-        low_bits = None
+        plane = self._new_plane(zones, walker)
+        corrections = walker.encode(plane, heads, self._reference, self._levels)
+        low_bits = scaling.pack_low_bits(self._modelled, plane.roles == CODED) if scaling.has_low_bits else None
         if isinstance(scaling, FloatBits):
-            low_bits = scaling.pack_low_bits(self._modelled, plane.roles == CODED)
             decoded = self._modelled.copy()
         else:
-            decoded = zones.confine(scaling.cells(plane.levels))
+            found = (
+                scaling.cells(plane.levels)
+                if low_bits is None
+                else scaling.cells_with(plane.levels, plane.roles == CODED, low_bits)
+            )
+            decoded = copy_originals(zones.confine(found), walker.originals, 0)
         patches = self._patches(decoded)
         patches.apply(decoded)
-        part = MultiscalePart(scaling, self._first_level, self._packed_seams, corrections, low_bits, patches)
-        record = pack_record(ZonedRecord(zones, part))
-        doubtful = self._stats.repetitive or len(record) > NOISE_SHARE * cells.nbytes
-        if doubtful and len((raw := raw_plane(cells)).record) < len(record):
+        part = MultiscalePart(
+            scaling, self._first_level, self._reference, self._packed_seams, corrections, low_bits, patches
+        )
+        walked = EncodedPlane(ZonedRecord(zones, part), decoded, walked=True)
+        most_bytes = len(corrections.stream or b"") + len(low_bits or b"") + patches.values.nbytes + PARAMETER_BYTES
+        doubtful = self._stats.repetitive or most_bytes > NOISE_SHARE * cells.nbytes
+        if doubtful and (raw := raw_plane(cells)).size < walked.size:
             return raw
-        return EncodedPlane(record, decoded, walked=True)
+        return walked

@@ -10,7 +10,7 @@ from nfcodec.encoder.multiscale.quantizer_config import ErrorTarget, QuantizerCo
 from nfcodec.encoder.multiscale.sample_analysis import Estimate, SampleAnalysis, ValueRange
 from nfcodec.encoder.multiscale.starting_weights import SHAPES, starting_network
 from nfcodec.encoder.multiscale.step_search import find_step
-from nfcodec.encoder.multiscale.trials import HeadsByGuides, guides_at
+from nfcodec.encoder.multiscale.trials import HeadsByKind, is_chained
 from nfcodec.encoder.multiscale.tuning import Networks, heads_of, rounding_costs, shapes_for, starting_networks, tune
 from nfcodec.errors import too_small
 from nfcodec.format.header import Group, Header, Notes, Plane, round_to_digits
@@ -42,7 +42,8 @@ class _Planner:
         self._dtype = job.raster.plane_type(0)
         self._analysis = SampleAnalysis(job.source, SAMPLE_CELLS[options["effort"]], job.threads)
         groups = modelled_groups(job.raster)
-        self._guide_counts = {guides_at(position) for group in groups for position in range(len(group))}
+        self._kinds = {is_chained(position, len(group)) for group in groups for position in (0, len(group) - 1)}
+        self._long_chains = self._kinds == {True}
         # A user who shapes the training gets its result, whether or not it pays.
         self._custom_training = any(
             options.get(name) is not None for name in ("steps", "width", "layers", "activation")
@@ -68,7 +69,7 @@ class _Planner:
     def _first_step(self, values: ValueRange) -> float:
         return STEP_PER_RMSE * (self._job.options["rmse"] or values.extent / 2000)
 
-    def _meet_goal_on_sample(self, config: QuantizerConfig, heads: HeadsByGuides) -> QuantizerConfig:
+    def _meet_goal_on_sample(self, config: QuantizerConfig, heads: HeadsByKind) -> QuantizerConfig:
         assert self._goal is not None and config.target.step
         for_size = self._job.byte_budget is not None
 
@@ -84,13 +85,14 @@ class _Planner:
         options = self._job.options
         values = self._analysis.value_range
         plain = QuantizerConfig(ErrorTarget(self._bound), options["sea_level"])
-        heads = {guides: pack_heads(starting_network(SHAPES[2], guides)) for guides in self._guide_counts}
+        heads = {chained: pack_heads(starting_network(SHAPES[2], chained)) for chained in self._kinds}
         if self._goal is not None:
             plain = self._meet_goal_on_sample(plain.with_step(self._first_step(values)), heads)
         exact_would_fit = self._job.byte_budget is None or (plain.target.step or 0) <= values.finest_step
         estimate = self._analysis.choose_methods(plain, heads, exact_would_fit and not self._custom_training)
         self._bits = estimate.bits
-        configs = configs_for(plain, estimate.bits, values.finest_step, plain.target.nominal_step(self._dtype))
+        step = plain.target.nominal_step(self._dtype)
+        configs = configs_for(plain, estimate.bits, values.finest_step, values.extent, step, self._long_chains)
         if self._goal is not None:
             configs = [self._meet_goal_on_sample(config, heads) for config in configs[: CANDIDATES[options["effort"]]]]
         return configs, estimate
@@ -104,17 +106,18 @@ class _Planner:
     def _train(self, configs: list[QuantizerConfig], estimate: Estimate) -> tuple[QuantizerConfig, Networks]:
         job = self._job
         effort = job.options["effort"]
-        size = min(estimate.size, job.byte_budget or estimate.size) / max(len(self._guide_counts), 1)
+        size = min(estimate.size, job.byte_budget or estimate.size) / max(len(self._kinds), 1)
         shapes = shapes_for(job.options, size)[: CANDIDATES[effort]]
         config = configs[0]
-        untrained = starting_networks(job, shapes[0], self._guide_counts, size)
+        untrained = starting_networks(job, shapes[0], self._kinds, size)
         worthwhile = self._custom_training or (size >= MIN_TRAINED_BYTES and estimate.bits >= MIN_TRAINED_BITS)
         if not (effort and worthwhile and self._analysis.any_modelled):
             return config, untrained
 
         def tuned(config: QuantizerConfig, networks: Networks, effort: int) -> Networks:
             trials = self._analysis.trial_encoders(config, whole_sample=True)
-            return tune(job, trials, networks, TRAINING_STEPS[effort], size, config.dead_zone)
+            # Long chains have one network, which gets the time that two would take.
+            return tune(job, trials, networks, TRAINING_STEPS[effort] * (1 + self._long_chains), size, config)
 
         def best(*candidates: Networks) -> Networks:
             return min(candidates, key=lambda networks: self._score(config, networks, whole_sample=effort > 1))
@@ -124,7 +127,7 @@ class _Planner:
             return config, networks if self._custom_training else best(networks, untrained)
         pairs = [(config, networks), *((other, tuned(other, networks, 1)) for other in configs[1 : CANDIDATES[effort]])]
         config, networks = min(pairs, key=lambda pair: self._score(pair[0], pair[1], whole_sample=True))
-        starts = [networks, *(starting_networks(job, shape, self._guide_counts, size) for shape in shapes[1:])]
+        starts = [networks, *(starting_networks(job, shape, self._kinds, size) for shape in shapes[1:])]
         networks = best(networks, *(tuned(config, start, 2) for start in starts))
         return config, best(networks, tuned(config, networks, 3)) if effort == 3 else networks
 
@@ -141,7 +144,8 @@ class _Planner:
                 plane_stats += [None] * len(members)
                 continue
             group_stats = [self._analysis.stats_of(plane, position) for position, plane in enumerate(members)]
-            planes = [Plane(list(networks).index(guides), guides) for guides in map(guides_at, range(len(members)))]
+            kinds = [is_chained(position, len(members)) for position in range(len(members))]
+            planes = [Plane(list(networks).index(chained), chained=chained) for chained in kinds]
             seamed = any(stats and stats.exact_bytes_per_cell is None for stats in group_stats)
             groups.append(Group(planes, seam_step if seamed else 0.0))
             plane_stats += group_stats

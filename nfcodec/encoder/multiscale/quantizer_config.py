@@ -14,18 +14,23 @@ SEAM_NARROWINGS = ((0.35, 0.3), (1.6, 0.6))
 # Under a bound, finer coarse grids pay only where most corrections are zero.
 NARROWING_BITS = 1.0
 BOUNDED_NARROWINGS = (
-    (1.0, 1.0, 1.0, 1.0, 0.8, 0.7, 0.6, 0.5),
     (1.0, 1.0, 1.0, 0.9, 0.75, 0.6, 0.5, 0.4),
+    (1.0, 1.0, 1.0, 1.0, 0.8, 0.7, 0.6, 0.5),
     (1.0, 1.0, 1.0, 1.0, 1.0, 0.85, 0.7, 0.6, 0.5),
 )
 # For an RMSE or a size: up to how many bits a cell each pass is how much finer than the next.
 PASS_RATIOS = ((0.15, 1.34), (0.5, 1.27), (1.5, 1.2), (2.5, 1.12), (3.5, 1.05))
 NARROWEST = 1 / 16
+# From this many bits a cell on, the ground is rougher than the bins, and they add no spikes to it.
+SPIKY_BITS = 1.3
+CHAIN_BITS = 2.2  # In a long chain both pay up to here, since a plane's errors mislead all that follow it.
+MAX_PULLED_BINS = 2**16  # In the range. With more, float32 contexts would miss the bound too often.
 
 
 class ErrorTarget(NamedTuple):
     bound: float | None  # 0 for lossless.
     step: float | None = None  # Chosen for an RMSE or a size. Without it, the bound decides.
+    pulled: bool = False  # Whether cells decode to their contexts, which needs bins that hold no whole levels.
 
     def nominal_step(self, dtype: np.dtype) -> float:
         """The bins' width before any allowance for rounding; 0 if the result is lossless."""
@@ -48,6 +53,11 @@ class QuantizerConfig:
     seam_narrowing: float = 0.0  # The seams' step over the last pass's; 0 for no seams.
     seam_smoothing: float = 0.0  # The share of the error that the seams' step leaves over, spent on smoothing them.
 
+    @property
+    def bounded_pull(self) -> float:
+        """The pull that the choice of each bin has to allow for."""
+        return self.model.pull if self.target.pulled else 0.0
+
     def with_step(self, step: float) -> "QuantizerConfig":
         return replace(self, target=self.target._replace(step=step))
 
@@ -61,10 +71,19 @@ def _geometric(ratio: float, floor: float) -> tuple[float, ...]:
     return tuple(entry for entry in narrowing if entry >= floor) or (1.0,)
 
 
-def configs_for(plain: QuantizerConfig, bits: float, finest_step: float, step: float) -> list[QuantizerConfig]:
+def _without_spikes(config: QuantizerConfig) -> QuantizerConfig:
+    """A cell just past the bound from its prediction would jump by twice the bound. Pulled in, by half that."""
+    model = Multiscale(config.model.narrowing, pull=0.5, output_contexts=True)
+    return replace(config, target=config.target._replace(pulled=True), model=model)
+
+
+def configs_for(
+    plain: QuantizerConfig, bits: float, finest_step: float, extent: float, step: float, long_chains: bool = False
+) -> list[QuantizerConfig]:
     """Candidates for a raster that `plain` codes in `bits` a cell, the likeliest first.
 
     `step` is the width of its bins, and `finest_step` the one below which cells are already exact.
+    `extent` is the range of its cells.
     """
     if not step:
         return [plain]
@@ -75,7 +94,9 @@ def configs_for(plain: QuantizerConfig, bits: float, finest_step: float, step: f
             replace(plain, model=Multiscale(narrowing, pull=0.15), seam_smoothing=0.9)
             for narrowing in BOUNDED_NARROWINGS
         ]
-        return [*narrowed, plain] if bits < NARROWING_BITS else [plain, narrowed[-1]]
+        narrows, pulls = (bits < (CHAIN_BITS if long_chains else limit) for limit in (NARROWING_BITS, SPIKY_BITS))
+        configs = [*narrowed, plain] if narrows else [plain, narrowed[-1]]
+        return list(map(_without_spikes, configs)) if pulls and extent < step * MAX_PULLED_BINS else configs
     likeliest = _at_rate(PASS_RATIOS, bits, 1.0)
     if likeliest == 1:
         return [plain]

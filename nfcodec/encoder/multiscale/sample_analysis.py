@@ -7,12 +7,12 @@ import numpy as np
 
 from nfcodec.encoder.error_stats import ErrorStats
 from nfcodec.encoder.exact_planes import exact_plane, raw_plane
-from nfcodec.encoder.layout import modelled_groups
-from nfcodec.encoder.multiscale.lattice import float_lattice, last_place, typical_last_place
+from nfcodec.encoder.layout import modelled_groups, tile_shape
+from nfcodec.encoder.multiscale.lattice import float_lattice, last_place, near_lattice, typical_last_place
 from nfcodec.encoder.multiscale.plan import SMALLEST_NETWORK_BYTES
 from nfcodec.encoder.multiscale.plane_encoder import PlaneStats
 from nfcodec.encoder.multiscale.quantizer_config import QuantizerConfig
-from nfcodec.encoder.multiscale.trials import HeadsByGuides, TrialEncoder, TrialResult
+from nfcodec.encoder.multiscale.trials import LONG_CHAIN, HeadsByKind, TrialEncoder, TrialResult
 from nfcodec.encoder.sampling import Sample, sample_windows
 from nfcodec.encoder.source import Source
 from nfcodec.format.zones import extremes
@@ -20,6 +20,7 @@ from nfcodec.format.zones import extremes
 MAX_SAMPLED_GROUPS = 6  # More are taken to be like the nearest sampled one.
 UNTRAINED_SAMPLE_CELLS = 2**21
 # Estimates come from a probe: a thinned sample of small blocks.
+WINDOW_SIDE = 256
 PROBE_SIDE = 128
 MAX_PROBE_CELLS = 8 * PROBE_SIDE**2
 RECORD_BYTES = 30  # What a record takes whatever its cells.
@@ -60,24 +61,29 @@ def _analyse_plane(sample: Sample, probe: Sample, position: int) -> tuple[PlaneS
     values = np.concatenate([block.cells[block.usable()] for block in blocks])
     floats = values.dtype.kind == "f"
     lattice = float_lattice(values[:: len(values) // 2**15 + 1]) if floats else None
+    near_spacing = (near_lattice(values) or (0.0,))[0] if floats and len(values) and not lattice else 0.0
     low, high = map(float, extremes(values)) if len(values) else (0.0, 1.0)
     finest = max(typical_last_place(values), SMALLEST_STEP) if floats and len(values) else 1.0
-    stats = PlaneStats(lattice, _flat_values([window.planes[position].cells for window in sample.windows]))
-    return stats, ValueRange(float(lattice or finest), high - low)
+    stats = PlaneStats(
+        lattice, _flat_values([window.planes[position].cells for window in sample.windows]), near_spacing
+    )
+    return stats, ValueRange(float(lattice or near_spacing or finest), high - low)
 
 
-def _without_model(stats: PlaneStats, blocks: list[np.ndarray], model_bytes: float, whole: bool) -> PlaneStats | None:
+def _without_model(
+    stats: PlaneStats, blocks: list[np.ndarray], model_bytes: float, whole: bool, planes: int
+) -> PlaneStats | None:
     """The plane's statistics after a look at the methods that need no network. `whole` if the blocks are all of it."""
     block_cells = [cells.size for cells in blocks]
     # A rough look at two blocks rules out most planes.
     share = sum(block_cells[:2]) / sum(block_cells)
-    zstd_bytes = sum(len(raw_plane(cells, zstd_level=1).record) for cells in blocks[:2]) / share
+    zstd_bytes = sum(raw_plane(cells, zstd_level=1).size for cells in blocks[:2]) / share
     repeats = np.mean([np.mean(cells[:, 1:] == cells[:, :-1]) if cells.shape[1] > 1 else 1 for cells in blocks])
     # On a part of the plane the network's bytes hardly count, and the model has to lose clearly.
-    to_beat = model_bytes + SMALLEST_NETWORK_BYTES if whole else model_bytes * 0.95 - 50 * len(blocks)
+    to_beat = model_bytes + SMALLEST_NETWORK_BYTES / planes if whole else model_bytes * 0.95 - 50 * len(blocks)
     if zstd_bytes > 1.5 * to_beat and repeats <= 0.3:
         return stats
-    exact_sizes = np.array([len(exact_plane(cells).record) for cells in blocks])
+    exact_sizes = np.array([exact_plane(cells).size for cells in blocks])
     if exact_sizes.sum() < to_beat:
         return None if whole else replace(stats, exact_bytes_per_cell=float((exact_sizes / block_cells).max()))
     return replace(stats, repetitive=zstd_bytes < 1.2 * model_bytes)
@@ -90,13 +96,16 @@ class SampleAnalysis:
         self._threads = threads
         self._dtype = raster.plane_type(0)
         modelled = modelled_groups(raster)
-        picks = np.linspace(0, len(modelled) - 1, min(len(modelled), MAX_SAMPLED_GROUPS)).round().astype(int)
+        side = min(max(tile_shape(raster)), WINDOW_SIDE)
+        window_cells = min(side**2, raster.height * raster.width) * max(map(len, modelled), default=1)
+        count = min(len(modelled), MAX_SAMPLED_GROUPS, max((cells or UNTRAINED_SAMPLE_CELLS) // window_cells, 1))
+        picks = ((np.arange(count) + 0.5) * len(modelled) / max(count, 1)).astype(int)
         self.groups = [modelled[pick] for pick in np.unique(picks)]
         planes = max(sum(map(len, self.groups)), 1)
         self._sampled_share = planes / max(sum(map(len, modelled)), 1)
         probe_cells = max(min(MAX_PROBE_CELLS // planes, cells or raster.height * raster.width // 16), PROBE_SIDE**2)
         plane_cells = (cells or UNTRAINED_SAMPLE_CELLS) // planes
-        self._samples = [sample_windows(source, group, plane_cells) for group in self.groups]
+        self._samples = [sample_windows(source, group, plane_cells, side) for group in self.groups]
         self._probes = [sample.thinned(probe_cells, PROBE_SIDE) for sample in self._samples]
         self._stats: dict[int, PlaneStats | None] = {}
         finest = LARGEST_STEP
@@ -142,7 +151,7 @@ class SampleAnalysis:
             for group, sample in zip(self.groups, samples, strict=True)
         ]
 
-    def estimate(self, config: QuantizerConfig, heads: HeadsByGuides, whole_sample: bool = False) -> Estimate:
+    def estimate(self, config: QuantizerConfig, heads: HeadsByKind, whole_sample: bool = False) -> Estimate:
         trials = self.trial_encoders(config, whole_sample)
         return self._scaled_up(trials, [trial.encode(heads) for trial in trials])
 
@@ -150,7 +159,8 @@ class SampleAnalysis:
         size = coded_cells = varied_cells = 0.0
         for trial, result in zip(trials, results, strict=True):
             # A small window pays a record's fixed bytes as a whole tile does, so they must not be scaled up.
-            size += (result.sizes - RECORD_BYTES * len(trial.windows)).clip(0).sum() * trial.scale
+            fixed = RECORD_BYTES * len(trial.windows) if len(result.sizes) < LONG_CHAIN else 0
+            size += (result.sizes - fixed).clip(0).sum() * trial.scale
             coded_cells += trial.coded_cells() * trial.scale
             varied_cells += result.errors.cells * trial.scale
         # Constant blocks are not in the sample, and have no error.
@@ -158,7 +168,7 @@ class SampleAnalysis:
         rmse = sum((result.errors for result in results), ErrorStats()).rmse * varied_share**0.5
         return Estimate(float(size / self._sampled_share), float(8 * size / max(coded_cells, 1)), rmse)
 
-    def choose_methods(self, config: QuantizerConfig, heads: HeadsByGuides, may_skip_model: bool) -> Estimate:
+    def choose_methods(self, config: QuantizerConfig, heads: HeadsByKind, may_skip_model: bool) -> Estimate:
         """Take the model off planes that are smaller without it: class rasters, patterns, tiny rasters."""
         trials = self.trial_encoders(config)
         results = [trial.encode(heads) for trial in trials]
@@ -166,5 +176,7 @@ class SampleAnalysis:
             for position, plane in enumerate(group):
                 if may_skip_model and (stats := self._modelled(plane)):
                     blocks = [np.ascontiguousarray(window.planes[position].cells) for window in probe.windows]
-                    self._stats[plane] = _without_model(stats, blocks, result.sizes[position], probe.scale == 1)
+                    self._stats[plane] = _without_model(
+                        stats, blocks, result.sizes[position], probe.scale == 1, len(group)
+                    )
         return self._scaled_up(trials, results)

@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from nfcodec.encoder.error_stats import error_limit
-from nfcodec.encoder.multiscale.lattice import integer_spacing, last_place, lattice_scaling, lies_on
+from nfcodec.encoder.multiscale.lattice import integer_spacing, last_place, lattice_scaling, lies_on, tile_lattice
 from nfcodec.encoder.multiscale.quantizer_config import ErrorTarget
 from nfcodec.format.multiscale.scaling import MAX_LEVEL, SMALLEST_STEP, FloatBits, Scaling
 from nfcodec.format.zones import bits_of, extremes
@@ -78,14 +78,14 @@ def _for_integers(values: np.ndarray, span: np.ndarray, target: ErrorTarget) -> 
     levels_per_bin = 1 if step <= spacing else int(step - 1) // spacing + 1
     snapped = Scaling(span, float(spacing), levels_per_bin=levels_per_bin)
     if (levels_per_bin == 1 and step <= spacing) or (
-        target.step is None and levels_per_bin <= MAX_LEVELS_PER_BIN and snapped.top < 2**22
+        target.step is None and not target.pulled and levels_per_bin <= MAX_LEVELS_PER_BIN and snapped.top < 2**22
     ):
         return snapped, (levels_per_bin - 1) / 2
     return _stepped(span, step, np.inf if target.bound is None else math.floor(target.bound) + 0.5)
 
 
 def _for_floats(
-    values: np.ndarray, span: np.ndarray, target: ErrorTarget, lattice: Fraction | None
+    values: np.ndarray, span: np.ndarray, target: ErrorTarget, lattice: Fraction | None, near_spacing: float
 ) -> tuple[Scaling, float]:
     spacing = last_place(float(np.abs(span).max()), span.dtype)
     rounding = spacing * (0.5 if span.itemsize == 4 else 4)
@@ -94,10 +94,14 @@ def _for_floats(
     if span.itemsize == 4 and 0 < limit < 64 * rounding:
         reach = _float32_reach(values, limit)
     step = min(target.nominal_step(span.dtype), 2 * reach)
+    if step <= 1.02 * max(float(lattice or 0), near_spacing, spacing):
+        found = tile_lattice(values, span)
+        if found and step <= found.unit * 1.02:
+            return found, 0.0
     if lattice is not None:
         unit = float(lattice)
         levels_per_bin = 1
-        if target.step is None:
+        if target.step is None and not target.pulled:
             exact = lattice.denominator.bit_count() == 1 and unit / 2 % spacing == 0
             levels_per_bin += int(min(max(limit - (0 if exact else 2.02 * rounding), 0) * 2 / unit, 2**30))
         snapped = lattice_scaling(span, lattice, levels_per_bin)
@@ -115,9 +119,12 @@ def _for_floats(
 
 
 def choose_scaling(
-    values: np.ndarray, span: np.ndarray, target: ErrorTarget, lattice: Fraction | None
+    values: np.ndarray, span: np.ndarray, target: ErrorTarget, lattice: Fraction | None, near_spacing: float
 ) -> tuple[Scaling, float]:
-    """For the coded `values`. Also returns how far, in levels, a cell may end up from its source."""
+    """For the coded `values`. Also returns how far, in levels, a cell may end up from its source.
+
+    A sample of the plane lay on `lattice`, or near one with `near_spacing`.
+    """
     if span.dtype.kind == "f":
-        return _for_floats(values, span, target, lattice)
+        return _for_floats(values, span, target, lattice, near_spacing)
     return _for_integers(values, span, target)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nfcodec.encoder.job import EncodingJob
+from nfcodec.encoder.multiscale.quantizer_config import QuantizerConfig
 from nfcodec.encoder.multiscale.starting_weights import SHAPES, starting_network
-from nfcodec.encoder.multiscale.trials import HeadsByGuides, TrialEncoder
+from nfcodec.encoder.multiscale.trials import HeadsByKind, TrialEncoder
 from nfcodec.encoder.options import Options
 from nfcodec.encoder.training.cost import distribution, nats, reach_for
 from nfcodec.encoder.weight_rounding import WEIGHT_FORMATS, round_network
@@ -31,11 +32,11 @@ class TunedNetwork(NamedTuple):
     unrounded: Network
 
 
-Networks = Mapping[int, TunedNetwork]  # By the number of guides.
+Networks = Mapping[bool, TunedNetwork]  # For chained planes, and for the others.
 
 
-def heads_of(networks: Networks) -> HeadsByGuides:
-    return {guides: pack_heads(tuned.stored.network) for guides, tuned in networks.items()}
+def heads_of(networks: Networks) -> HeadsByKind:
+    return {chained: pack_heads(tuned.stored.network) for chained, tuned in networks.items()}
 
 
 def shapes_for(options: Options, size: float) -> list[tuple[int, ...]]:
@@ -52,32 +53,32 @@ def coarseness_for(size: float) -> float:
     return float(np.clip(16 / max(size, 1) ** 0.5, 0, 0.2))
 
 
-def starting_networks(job: EncodingJob, hidden: tuple[int, ...], guides: set[int], size: float = np.inf) -> Networks:
+def starting_networks(job: EncodingJob, hidden: tuple[int, ...], kinds: set[bool], size: float = np.inf) -> Networks:
     options = job.options
     networks = {
-        count: starting_network(hidden, count, options["activation"] or "relu", options["seed"])
-        for count in sorted(guides)
+        chained: starting_network(hidden, chained, options["activation"] or "relu", options["seed"])
+        for chained in sorted(kinds)
     }
     # With no tuning to make up for it, rounding has to be finer.
     return {
-        count: TunedNetwork(round_network(net, job.weight_format, coarseness_for(size) / 3), net)
-        for count, net in networks.items()
+        chained: TunedNetwork(round_network(net, job.weight_format, coarseness_for(size) / 3), net)
+        for chained, net in networks.items()
     }
 
 
 class _Gatherer:
-    """Gathers about `count` samples for the network that has this many guides."""
+    """Gathers about `count` samples for one of the networks."""
 
-    def __init__(self, trials: list[TrialEncoder], networks: Networks, guides: int, count: int) -> None:
+    def __init__(self, trials: list[TrialEncoder], networks: Networks, chained: bool, count: int) -> None:
         self._trials = trials
         self._networks = networks
-        self._guides = guides
+        self._chained = chained
         self._count = count
-        self._rate = count / sum(trial.coded_cells(guides) for trial in trials)
+        self._rate = count / sum(trial.coded_cells(chained) for trial in trials)
 
     def __call__(self, latest: Network) -> np.ndarray:
-        heads = {**heads_of(self._networks), self._guides: pack_heads(latest)}
-        parts = [part for trial in self._trials for part in trial.gather(heads, self._guides, self._rate)]
+        heads = {**heads_of(self._networks), self._chained: pack_heads(latest)}
+        parts = [part for trial in self._trials for part in trial.gather(heads, self._chained, self._rate)]
         samples = np.concatenate(parts)
         # The walk keeps fewer of the cells that cost no bits, so a low rate yields fewer than asked for.
         self._rate *= min(self._count / max(len(samples), 1), 10)
@@ -85,7 +86,7 @@ class _Gatherer:
 
 
 def tune(
-    job: EncodingJob, trials: list[TrialEncoder], networks: Networks, steps: int, size: float, dead_zone: float
+    job: EncodingJob, trials: list[TrialEncoder], networks: Networks, steps: int, size: float, config: QuantizerConfig
 ) -> Networks:
     from nfcodec.encoder.training.code_length import training_batches
     from nfcodec.encoder.training.loop import Schedule, Trainer
@@ -96,20 +97,20 @@ def tune(
     device = choose_device(options["device"])
     rng = np.random.default_rng(options["seed"])
     lossless = all(trial.lossless for trial in trials)
-    for guides in networks:
-        if not (cells := sum(trial.coded_cells(guides) for trial in trials)):
+    for chained in networks:
+        if not (cells := sum(trial.coded_cells(chained) for trial in trials)):
             continue
         count = options["steps"] or min(steps, 40 + cells * steps // 100_000)
         schedule = Schedule(count, options["learning_rate"] or LEARNING_RATE, job.weight_format, coarseness_for(size))
-        gather = _Gatherer(trials, tuned, guides, min(max(count, 400) * SAMPLES_PER_STEP, MAX_SAMPLES))
+        gather = _Gatherer(trials, tuned, chained, min(max(count, 400) * SAMPLES_PER_STEP, MAX_SAMPLES))
         # The matrices are too small to share, and one thread makes the file independent of `threads`.
         with training_mode(device, threads=1):
-            trainer = Trainer(networks[guides].unrounded, schedule, device)
-            batches = training_batches(trainer, gather, lossless, dead_zone, rng)
+            trainer = Trainer(networks[chained].unrounded, schedule, device)
+            batches = training_batches(trainer, gather, lossless, config.dead_zone, config.bounded_pull, rng)
             for step in range(count):
                 trainer.step(next(batches))
                 job.progress("training", step + 1, count)
-            tuned[guides] = TunedNetwork(trainer.stored(), trainer.unrounded)
+            tuned[chained] = TunedNetwork(trainer.stored(), trainer.unrounded)
     return tuned
 
 
@@ -126,10 +127,10 @@ def _code_bytes(network: Network, samples: np.ndarray, lossless: bool) -> float:
 def rounding_costs(trials: list[TrialEncoder], networks: Networks) -> dict[str, Rounding]:
     """Each format meets the same contexts, so that chance does not swamp the small differences."""
     weight_bytes, code_bytes = np.zeros((2, len(WEIGHT_FORMATS)))
-    for guides, tuned in networks.items():
-        if cells := sum(trial.coded_cells(guides) for trial in trials):
-            samples = _Gatherer(trials, networks, guides, ROUNDING_SAMPLES)(tuned.unrounded)
-            scale = sum(trial.coded_cells(guides) * trial.scale for trial in trials) / cells
+    for chained, tuned in networks.items():
+        if cells := sum(trial.coded_cells(chained) for trial in trials):
+            samples = _Gatherer(trials, networks, chained, ROUNDING_SAMPLES)(tuned.unrounded)
+            scale = sum(trial.coded_cells(chained) * trial.scale for trial in trials) / cells
             for at, weights in enumerate(WEIGHT_FORMATS):
                 stored = round_network(tuned.unrounded, weights)
                 weight_bytes[at] += len(pack_network(stored))

@@ -9,6 +9,7 @@ import torch
 from nfcodec.encoder.training.cost import distribution, nats, reach_for
 from nfcodec.encoder.training.loop import Batch, Trainer
 from nfcodec.format.multiscale.buffers import HEADS, SAMPLE_FIELDS, SAMPLE_HEAD, SAMPLE_WEIGHT
+from nfcodec.format.multiscale.rows import PULL_FADING
 from nfcodec.format.network.description import Network
 
 BATCH = 4096
@@ -16,14 +17,15 @@ BATCH = 4096
 ROUNDS = (0.0, 0.1, 0.25, 0.45, 0.7)
 
 
-def _loss(lossless: bool, dead_zone: float, fields: torch.Tensor, outputs: torch.Tensor) -> torch.Tensor:
+def _loss(lossless: bool, dead_zone: float, pull: float, fields: torch.Tensor, outputs: torch.Tensor) -> torch.Tensor:
     chosen = outputs.view(3, HEADS, -1).gather(1, fields[SAMPLE_HEAD].long().expand(3, 1, -1))
     error, spread, tail = distribution(torch, fields, *chosen.squeeze(1).unbind())
     reach = reach_for(spread.detach())
     if lossless:
         return torch.dot(nats(torch, error, spread, tail, reach), fields[SAMPLE_WEIGHT])
     # The index is a step function of the prediction, which therefore learns from a smooth stand-in.
-    index = torch.where(error > 0.5 + dead_zone, error.detach().round(), 0.0)
+    inward = pull / (spread.detach().square() * PULL_FADING + 1) if pull else 0.0
+    index = torch.where(error > 0.5 + dead_zone, (error.detach() + inward).round(), 0.0)
     freedom = 2 * tail.detach()
     variance = spread.detach().square() + 0.2
     misfit = 0.75 * (freedom + 1) * torch.log1p(error.square() / (variance * freedom))
@@ -48,10 +50,11 @@ def training_batches(
     gather: Callable[[Network], np.ndarray],
     lossless: bool,
     dead_zone: float,
+    pull: float,
     rng: np.random.Generator,
 ) -> Iterator[Batch]:
     """Endless batches of what `gather` finds with the trainer's latest network."""
-    loss = partial(_loss, lossless, dead_zone)
+    loss = partial(_loss, lossless, dead_zone, pull)
     kept: list[np.ndarray] = []
     for end in (*ROUNDS[1:], np.inf):
         samples = np.concatenate([gather(trainer.current()), *kept])

@@ -27,6 +27,7 @@ class WalkPlane(NamedTuple):
     whole_levels: bool  # Whether bins hold whole levels.
     pull: float  # How far, in bins, a context may lie from its bin's centre.
     output_contexts: bool
+    originals: np.ndarray  # For each cell, the place of the one whose level it takes. Empty if none repeats another.
 
 
 class PassRow(NamedTuple):
@@ -62,6 +63,8 @@ class Workspace(NamedTuple):
     pyramid: Pyramid
     first_guide: Pyramid
     second_guide: Pyramid
+    # In a chain, the first guide is the plane before, and the second has the reference as its contexts.
+    chained: bool
     buffers: RowBuffers
     units: np.ndarray  # The network's inputs, hidden values and outputs.
     offsets: np.ndarray  # From a cell of the current row to each of its neighbours, in the pyramid.

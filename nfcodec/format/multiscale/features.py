@@ -4,7 +4,7 @@ import numpy as np
 
 from nfcodec.format.multiscale.pyramid import Pyramid
 from nfcodec.jit.decorators import inlined
-from nfcodec.jit.lanes import LANES, Lanes, at_least, at_most, load, magnitude, repeated, rough_log2, store
+from nfcodec.jit.lanes import LANES, Lanes, at_least, at_most, load, magnitude, repeated, rough_exp2, rough_log2, store
 
 # Neighbours as (down, right) in the frame of the pass that fills the squares' centres. The pass that fills
 # their edges' midpoints is the same, turned by 45 degrees.
@@ -149,3 +149,63 @@ def describe_guide(
     store(inputs, (first + 8) * LANES, rough_log2(magnitude(surprise) + 0.125))
     store(inputs, (first + 9) * LANES, rough_log2(mismatch * 0.125 + 0.03125))
     store(inputs, (first + 10) * LANES, gain)
+
+
+@inlined
+def describe_chain(
+    own: Pyramid,
+    reference: np.ndarray,
+    before: Pyramid,
+    at: int,
+    offsets: np.ndarray,
+    kind: int,
+    roughness: Lanes,
+    inputs: np.ndarray,
+) -> None:
+    """Write a chained plane's inputs: from its reference, and from the plane `before` it."""
+    base = base_of(reference, at, offsets)
+    down, right, twist = _plane(reference, at, offsets)
+    inverse = 1.0 / roughness
+    # Where the reference's weights are too low or too high, what it leaves still has its shape.
+    twist = twist * inverse
+    product = twist * load(inputs, 0)
+    square = twist * twist + 4.0
+    for neighbour in range(4, NEARBY):
+        tilt = down * FRAME_WEIGHTS[kind, neighbour, 0] + right * FRAME_WEIGHTS[kind, neighbour, 1]
+        remainder = ((load(reference, at + offsets[neighbour]) - base) - tilt) * inverse
+        product += remainder * load(inputs, (neighbour - 3) * LANES)
+        square += remainder * remainder
+    centre = (load(reference, at) - base) * inverse
+    octaves = rough_log2(square) * 0.5
+    scale = rough_exp2(1.0 - at_most(octaves, 60.0))
+    store(inputs, INPUTS * LANES, centre * (product / square))
+    store(inputs, (INPUTS + 1) * LANES, centre * scale * 2.0)
+    store(inputs, (INPUTS + 3) * LANES, (octaves - 1.0) * 0.5)
+    store(inputs, (INPUTS + 4) * LANES, rough_log2(magnitude(centre) + 0.5) * 0.5)
+
+    # Where the ground stays as it was, the plane before is better by itself than the reference is.
+    own_base = base_of(own.context, at, offsets)
+    shift = base_of(before.context, at, offsets) - base
+    size = product = left = change = repeated(0.0)
+    square = repeated(1.0)
+    for neighbour in range(CLOSE):
+        place = at + offsets[neighbour]
+        remainder = load(own.context, place) - own_base
+        left += magnitude(remainder)
+        change += magnitude(remainder - ((load(before.context, place) - load(reference, place)) - shift))
+        earlier = load(before.correction, place) * inverse
+        product += earlier * (load(own.correction, place) * inverse)
+        square += earlier * earlier
+        size += magnitude(earlier)
+    left = left * inverse + 0.25
+    change = change * inverse + 0.25
+    unchanged = ((load(before.context, at) - load(reference, at)) - shift) * inverse
+    store(inputs, (INPUTS + 2) * LANES, unchanged * (left * left / (left * left + change * change)))
+    store(inputs, (INPUTS + 5) * LANES, rough_log2(change / left) * 0.5)
+    surprise = load(before.correction, at) * inverse
+    gain = product / square
+    store(inputs, (INPUTS + 6) * LANES, squashed(surprise))
+    store(inputs, (INPUTS + 7) * LANES, rough_log2(magnitude(surprise) + 0.125) * 0.5)
+    store(inputs, (INPUTS + 8) * LANES, rough_log2(size * 0.125 + 0.0625) * 0.5)
+    store(inputs, (INPUTS + 9) * LANES, surprise * gain)
+    store(inputs, (INPUTS + 10) * LANES, gain)

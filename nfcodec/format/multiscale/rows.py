@@ -25,6 +25,8 @@ from nfcodec.format.zones import CODED
 from nfcodec.jit.decorators import inlined, subroutine
 from nfcodec.jit.lanes import LANES
 
+# A spread of half a bin halves the pull: the wider the distribution, the flatter it is across a bin.
+PULL_FADING = 4.0
 # The linear congruential generator of the C standard. Any would do that repeats from run to run.
 RANDOM_MULTIPLIER = 1103515245
 RANDOM_INCREMENT = 12345
@@ -59,8 +61,12 @@ def quantize_row(
     prefiltered: np.ndarray,
     levels: np.ndarray,
     bin_width: float,
+    pull: float,
 ) -> None:
-    """Choose the bin nearest to each prefiltered value, among those that are close enough to the source."""
+    """Choose the bin nearest to each prefiltered value, among those that end up close enough to the source.
+
+    With a `pull`, every bin but 0 ends up that much nearer to the prediction.
+    """
     count = encoder.counters[INDEX_COUNT]
     inverse = 1.0 / bin_width
     reach = encoder.tolerance * inverse
@@ -70,9 +76,12 @@ def quantize_row(
             wanted = (prefiltered[cell] - centre) * inverse
             actual = (source[cell] - centre) * inverse
             index = np.rint(wanted) if abs(wanted) > 0.5 + encoder.dead_zone else 0.0
-            if abs(index - actual) > reach:
-                allowed = min(max(index, np.ceil(actual - reach)), np.floor(actual + reach))
-                index = allowed if reach > 0.5 else np.rint(actual)
+            inward = pull / (buffers.spread[cell] ** 2 * PULL_FADING + 1) if pull else 0.0
+            if abs(index - np.sign(index) * inward - actual) > reach:
+                lowest = np.ceil(actual - reach + np.copysign(inward, actual - reach))
+                highest = np.floor(actual + reach + np.copysign(inward, actual + reach))
+                nearest = np.rint(actual + np.copysign(inward, actual)) if abs(actual) > 0.5 else 0.0
+                index = min(max(index, lowest), highest) if reach > 0.5 else nearest
             levels[cell] = centre + index * bin_width
             encoder.codes[np.uint64(count)] = np.int32(buffers.code[cell])
             encoder.indices[np.uint64(count)] = np.int64(index if buffers.direction[cell] > 0 else -index)

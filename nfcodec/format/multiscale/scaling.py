@@ -2,6 +2,8 @@
 
 import struct
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -40,6 +42,7 @@ class Scaling:
     divisor: float = 1.0
     levels_per_bin: int = 0  # Of the last pass; 0 where bins do not hold whole levels.
     origin: float = field(init=False)
+    has_low_bits: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         low = float(self.span[0])
@@ -60,7 +63,7 @@ class Scaling:
     def unit(self) -> float:
         return self.multiplier / self.divisor
 
-    @property
+    @cached_property
     def top(self) -> float:
         return float(self.levels(self.span[1:])[0])
 
@@ -97,6 +100,13 @@ class Scaling:
             _to_floats(levels.ravel(), self.multiplier, self.origin, self.divisor, cells.ravel())
         return cells
 
+    def pack_low_bits(self, cells: np.ndarray, coded: np.ndarray) -> bytes:
+        """What the levels leave open, if the scaling `has_low_bits`."""
+        raise NotImplementedError
+
+    def cells_with(self, levels: np.ndarray, coded: np.ndarray, low_bits: bytes | None) -> np.ndarray:
+        raise NotImplementedError
+
     def pack(self) -> bytes:
         if not self.levels_per_bin:
             return struct.pack("<Bf", STEP_KIND, self.multiplier)
@@ -107,6 +117,8 @@ class Scaling:
 
 class FloatBits(Scaling):
     """Levels are the bins of `mantissas`."""
+
+    has_low_bits = True
 
     def __init__(self, span: np.ndarray, exponent: int, idle_bits: int) -> None:
         self.span = span

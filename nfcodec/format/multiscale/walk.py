@@ -39,10 +39,11 @@ from nfcodec.format.multiscale.features import (
     ROW,
     base_of,
     describe,
+    describe_chain,
     describe_guide,
 )
 from nfcodec.format.multiscale.pyramid import descend, grid_of, place, relax_holes
-from nfcodec.format.multiscale.rows import gather_samples, quantize_row, read_row
+from nfcodec.format.multiscale.rows import PULL_FADING, gather_samples, quantize_row, read_row
 from nfcodec.format.network.forward import PackedNetworks, run
 from nfcodec.format.zones import CODED, GIVEN, HOLE
 from nfcodec.jit.decorators import inlined, kernel, subroutine
@@ -67,8 +68,6 @@ MAX_SHIFT = 40  # Raw low bits of an index: enough for the widest range of level
 MAX_SPREAD = SPREADS - 1 + MAX_SHIFT * SPREADS_PER_OCTAVE
 # Rounding (spread - this) / 8 to nearest gives the fewest whole octaves that bring a spread into the tables.
 SHIFT_BIAS = SPREADS - 4.5
-# A spread of half a bin halves the pull: the wider the distribution, the flatter it is across a bin.
-PULL_FADING = 4.0
 MAX_DEPTH = 4  # The network cannot tell coarser grids from this one.
 OUTSIDE = HOLE + 1  # The role of lanes past a row's end.
 ROLE_VALUES = np.arange(OUTSIDE, dtype=np.float32)  # A look-up is faster than a conversion.
@@ -159,7 +158,8 @@ def _predict_row(
     """Run the network on the row's coded cells."""
     units = work.units
     head = 2 * min(row.grid_number, 1) + row.kind
-    guides = (heads.sizes[0] - INPUTS) // INPUTS_PER_GUIDE
+    guides = 0 if work.chained else (heads.sizes[0] - INPUTS) // INPUTS_PER_GUIDE
+    reference = work.second_guide.context
     _find_neighbours(row, work.offsets)
     _mark_roles_and_borders(plane, row, work.buffers)
     store(units, DEPTH * LANES, min(row.grid_number, MAX_DEPTH) * 0.5)
@@ -174,6 +174,9 @@ def _predict_row(
         for guide in range(guides):
             pyramid = work.second_guide if guide else work.first_guide
             describe_guide(pyramid, at, work.offsets, row.kind, roughness, units, INPUTS + guide * INPUTS_PER_GUIDE)
+        if work.chained:
+            describe_chain(work.pyramid, reference, work.first_guide, at, work.offsets, row.kind, roughness, units)
+            base = base + load(reference, at)
         outputs_at = run(heads, head, units)
         prediction = base + roughness * load(units, outputs_at)
         octaves = rough_log2(roughness / row.bin_width)
@@ -206,9 +209,15 @@ def _code_row(
         read_row(decoder, buffers, levels)
     else:
         source = encoder.source[row.plane_row][row.plane_columns]
-        quantize_row(
-            encoder, buffers, source, encoder.prefiltered[row.plane_row][row.plane_columns], levels, row.bin_width
-        )
+        prefiltered = encoder.prefiltered[row.plane_row][row.plane_columns]
+        pull = plane.pull if plane.output_contexts else 0.0
+        quantize_row(encoder, buffers, source, prefiltered, levels, row.bin_width, pull)
+    if len(plane.originals):
+        originals = plane.originals[row.plane_row][row.plane_columns]
+        columns = plane.levels.shape[1]
+        for cell in range(row.cells):
+            if buffers.role[cell] == GIVEN:
+                buffers.value[cell] = levels[cell] = plane.levels[originals[cell] // columns, originals[cell] % columns]
 
 
 @subroutine
@@ -225,9 +234,12 @@ def _settle_row(plane: WalkPlane, work: Workspace, row: PassRow) -> None:
         spread = load(buffers.spread, cell)
         # Within its bin, a cell is likelier to lie on the prediction's side, the more so for a narrow spread.
         pulled = value - _clamp(value - prediction, 0.0 - limit, limit) / (spread * spread * PULL_FADING + 1.0)
-        uncoded = where_less(role, HOLE, value, base_of(context, at, work.offsets)) if plane.has_holes else value
-        settled = where_less(role, GIVEN, pulled, uncoded)
+        settled = where_less(role, GIVEN, pulled, value)
         store(buffers.value, cell, settled)
+        if work.chained:
+            settled = settled - load(work.second_guide.context, at)
+        if plane.has_holes:
+            settled = where_less(role, HOLE, settled, base_of(context, at, work.offsets))
         store(context, at, where_less(role, OUTSIDE, settled, load(context, at)))
         store(correction, at, where_less(role, GIVEN, pulled - prediction, 0.0))
     if plane.output_contexts:
@@ -250,6 +262,8 @@ def walk(
     top_grid = len(work.grids) - 1
     at = grid_of(work.grids, top_grid).origin
     work.pyramid.context[at] = plane.levels[0, 0]
+    if work.chained:
+        work.pyramid.context[at] -= work.second_guide.context[at]
     work.pyramid.correction[at] = 0.0
     for grid_number in range(top_grid - 1, last_grid - 1, -1):
         grid = grid_of(work.grids, grid_number)

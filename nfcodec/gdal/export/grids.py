@@ -162,10 +162,32 @@ def _whole_cells(span: np.ndarray) -> np.ndarray:
     return np.array([np.floor(first), np.ceil(last)])
 
 
+def _aligned(reader: Reader, base: OutputGrid, rows: np.ndarray, columns: np.ndarray, res: float) -> OutputGrid:
+    """The smallest north-up grid on multiples of `res` that holds this part of `base`."""
+    corners = np.array(base.transform @ (np.repeat(columns, 2), np.tile(rows, 2))) / res
+    (left, bottom), (right, top) = np.floor(snapped(corners.min(axis=1))), np.ceil(snapped(corners.max(axis=1)))
+    check_grid(reader.tiles.raster, top - bottom, right - left)
+    transform = Affine(res, 0, left * res, 0, -res, top * res)
+    return OutputGrid(base.crs, transform, max(int(top - bottom), 1), max(int(right - left), 1))
+
+
+def was_cut(grid: OutputGrid, bounds: Sequence[float]) -> bool:
+    rows, columns = _extent(grid, bounds)
+    return bool(min(rows[0], columns[0], grid.height - rows[1], grid.width - columns[1]) < -0.01)
+
+
 def choose_grid(
-    reader: Reader, grid: GridSize | None, res: float | None, like: Any, bounds: Sequence[float] | None, crs: Any
+    reader: Reader,
+    grid: GridSize | None,
+    res: float | None,
+    like: Any,
+    bounds: Sequence[float] | None,
+    crs: Any,
+    align: bool,
 ) -> OutputGrid:
     """`like` is an open dataset."""
+    if align and res is None:
+        raise OptionError("`align` needs `res`")
     raster = reader.tiles.raster
     if all(option is None for option in (grid, res, like, bounds, crs)):
         return OutputGrid(reader.crs, reader.transform, reader.height, reader.width)
@@ -191,6 +213,8 @@ def choose_grid(
     elif res is not None:
         if not _positive(res):
             raise OptionError(f"`res` must be a number above 0, not {res!r}")
+        if align:
+            return _aligned(reader, base, rows, columns, res)
         cell = math.hypot(base.transform.b, base.transform.e), math.hypot(base.transform.a, base.transform.d)
         height, width = (
             max(np.rint(float(np.ptp(span)) * size / res), 1) for span, size in zip((rows, columns), cell, strict=True)

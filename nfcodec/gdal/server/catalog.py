@@ -15,6 +15,7 @@ from nfcodec.io.byte_sources import Location
 from nfcodec.reader.cache import PlaneCache
 from nfcodec.reader.file import NfzFile
 from nfcodec.reader.file_tiles import FileTiles
+from nfcodec.reader.mosaic_tiles import MosaicTiles, open_mosaic
 
 MAX_OPEN_FILES = 64
 CACHE_BYTES = 2**28  # For all files together.
@@ -23,7 +24,7 @@ CACHE_BYTES = 2**28  # For all files together.
 class Entry(NamedTuple):
     folder: str  # GDAL caches by URL, so this changes with the file's content.
     name: str
-    location: Location
+    location: Location | MosaicTiles
     preamble: bytes
     remote: bool
 
@@ -47,10 +48,19 @@ class Catalog:
             self._entries[folder] = Entry(folder, name, location, file.preamble, file.byte_source.remote)
         return self._entries[folder]
 
+    def add_mosaic(self, sources: list[str]) -> Entry:
+        tiles = open_mosaic(sources, self._planes)
+        identities = (os.fsencode(str(file.byte_source.location)) + file.preamble for file in tiles.files)
+        folder = hashlib.sha256(b"".join(identities)).hexdigest()[:16]
+        self._entries[folder] = Entry(folder, "mosaic.tif", tiles, b"", tiles.files[0].byte_source.remote)
+        return self._entries[folder]
+
     def find(self, folder: str) -> Entry | None:
         return self._entries.get(folder)
 
     def _open(self, entry: Entry) -> VirtualTiff:
+        if isinstance(entry.location, MosaicTiles):
+            return virtual_tiff(entry.location)
         file = NfzFile(entry.location)
         file.check_same(entry.preamble)
         return virtual_tiff(FileTiles(file, self._planes))

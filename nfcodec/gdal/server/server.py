@@ -8,7 +8,7 @@ import re
 import secrets
 import socket
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from socketserver import ThreadingTCPServer
@@ -17,7 +17,7 @@ from typing import Any, Self
 from nfcodec.errors import NfzError, OptionError, explained
 from nfcodec.gdal.server.catalog import Catalog
 from nfcodec.gdal.server.handler import Handler, Site
-from nfcodec.io.folders import nfz_files
+from nfcodec.io.folders import find_files
 from nfcodec.runtime.threads import thread_count
 
 PathLike = str | os.PathLike[str]
@@ -79,14 +79,16 @@ class Server:
     def __exit__(self, *details: object) -> None:
         self.close()
 
-    def add(self, src: PathLike) -> str:
+    def add(self, src: PathLike | list[str]) -> str:
         """Serve one more file, and return its /vsicurl/ path. A file that has been replaced gets a new one.
 
         Args:
-            src: The path or URL of a .nfz.
+            src: The path or URL of a .nfz. A list is one mosaic, whose key in `paths` is "mosaic".
         """
-        entry = self._catalog.add(src)
-        self.paths[os.fspath(src)] = path = f"{self._root}/{entry.folder}/{entry.name}"
+        entry = self._catalog.add_mosaic(src) if isinstance(src, list) else self._catalog.add(src)
+        self.paths["mosaic" if isinstance(src, list) else os.fspath(src)] = path = (
+            f"{self._root}/{entry.folder}/{entry.name}"
+        )
         return path
 
     def close(self) -> None:
@@ -99,6 +101,7 @@ class Server:
 def serve(
     src: PathLike | Iterable[PathLike] = (),
     *,
+    mosaic: bool = False,
     port: int = 0,
     host: str = LOOPBACK,
     token: str | None = None,
@@ -111,6 +114,7 @@ def serve(
 
     Args:
         src: Paths or URLs of files, or of folders whose .nfz files are served at any depth.
+        mosaic: Whether to serve them as one layer.
         port: By default it is any free one.
         host: The address to listen on. With the default, only this machine can connect.
         token: The secret in every path: letters, digits, - and _. By default it is random.
@@ -125,8 +129,10 @@ def serve(
     decoding = threading.Semaphore(max(threads, MIN_REQUESTS_AT_ONCE))
     server = Server(host, port, Site(Catalog(), token, names, threads, decoding, on_error))
     try:
-        for file in nfz_files([src] if isinstance(src, str | os.PathLike) else src):
-            server.add(file)
+        files = find_files([src] if isinstance(src, str | os.PathLike) else src)
+        layers: Sequence[str | list[str]] = [files] if mosaic else files
+        for layer in layers:
+            server.add(layer)
     except BaseException:
         server.close()
         raise

@@ -65,7 +65,7 @@ def _open(path: str, mode: str) -> io.IOBase:
     already_open = [tiles for tiles, other in list(_open_files.items()) if other == name != path]
     tiles = already_open[-1] if already_open else FileTiles(NfzFile(name), PlaneCache(CACHE_BYTES))
     _open_files[tiles] = name
-    raster, validity = as_geotiff(tiles.file)
+    raster, validity = as_geotiff(tiles)
     if path.endswith(SUFFIX):
         if may_need_sidecar(raster) and (sidecar := skeleton(raster, validity)[1]):
             return io.BytesIO(sidecar)

@@ -9,24 +9,25 @@ from nfcodec.format.header import Raster
 from nfcodec.gdal.geotiff import Validity, plan_validity, storable
 from nfcodec.gdal.virtual.tiff import VirtualTiff
 from nfcodec.reader.axes import Axis
-from nfcodec.reader.file import NfzFile
 from nfcodec.reader.file_tiles import FileTiles
+from nfcodec.reader.mosaic_tiles import MosaicTiles
 from nfcodec.reader.render import render
 from nfcodec.reader.variables import with_variable_tags
 
 
-def as_geotiff(file: NfzFile) -> tuple[Raster, Validity]:
-    header = file.header
+def as_geotiff(tiles: FileTiles | MosaicTiles) -> tuple[Raster, Validity]:
+    header = tiles.header
     dtype = storable(np.dtype(header.raster.dtype))
     validity = plan_validity(header, dtype, computed=False, overhangs=False)
-    raster = with_variable_tags(file, header.decoded_raster())
+    raster = header.decoded_raster()
+    raster = with_variable_tags(tiles.file, raster) if isinstance(tiles, FileTiles) else raster
     # With a CRS and no transform, GDAL would put the raster at that CRS's origin.
     crs = None if raster.variable and raster.variable.irregular else raster.crs
     return replace(raster, dtype=dtype.name, crs=crs), validity
 
 
-def virtual_tiff(tiles: FileTiles) -> VirtualTiff:
-    raster, validity = as_geotiff(tiles.file)
+def virtual_tiff(tiles: FileTiles | MosaicTiles) -> VirtualTiff:
+    raster, validity = as_geotiff(tiles)
 
     def fetch(bands: Sequence[int], rows: Axis, columns: Axis, is_mask: bool, threads: int) -> np.ndarray:
         values, valid = render(

@@ -1,0 +1,62 @@
+"""Some of a raster's bands, in any order, as a raster of their own."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from copy import copy
+
+import numpy as np
+from msgspec.structs import replace
+
+from nfcodec.format.header import Group, Raster
+from nfcodec.reader.axes import Axis
+from nfcodec.reader.tiles import TileProvider
+
+
+class BandSubset(TileProvider):
+    def __init__(self, whole: TileProvider, raster: Raster, bands: Sequence[int]) -> None:
+        """`raster` is that of `whole`, with all its tags."""
+        self._whole = whole
+        self._bands = bands
+        self.name = whole.name
+        self.tiling = whole.tiling
+        self.overview_factors = whole.overview_factors
+        self.is_subsampled = whole.is_subsampled
+        self._planes = [band * raster.parts + part for band in bands for part in range(raster.parts)]
+        if whole.surface:
+            self.surface = whole.surface.with_planes(self._planes)
+        # An alpha band is a mask only as the last of two or four bands.
+        data_planes = len(self._planes) if len(bands) in (2, 4) else 0
+        kept = []
+        for band in (raster.bands[number] for number in bands):
+            mask = band.mask
+            if (
+                mask is not None
+                and mask not in self._planes[data_planes - 1 if data_planes else len(bands) * raster.parts :]
+            ):
+                self._planes.append(mask)
+            position = None if mask is None else len(self._planes) - 1 - self._planes[::-1].index(mask)
+            kept.append(replace(band, mask=position))
+        self.raster = replace(raster, bands=kept, dimensions=3, variable=None)
+        self.planes = [whole.planes[plane] for plane in self._planes]
+        self.header = replace(
+            whole.header, raster=self.raster, groups=[Group([replace(p, guides=0)]) for p in self.planes]
+        )
+
+    def plane(self, tile: int, plane: int, validity_only: bool = False) -> np.ndarray:
+        return self._whole.plane(tile, self._planes[plane], validity_only)
+
+    def expecting(self, tiles: Callable[[], Iterable[int]], bands: Sequence[int]) -> AbstractContextManager[None]:
+        return self._whole.expecting(tiles, [self._bands[band] for band in bands])
+
+    def reduced(self, rows: Axis, columns: Axis) -> tuple[TileProvider, Axis, Axis]:
+        coarser, rows, columns = self._whole.reduced(rows, columns)
+        if coarser is self._whole:
+            return self, rows, columns
+        subset = copy(self)
+        subset._whole = coarser
+        subset.tiling = coarser.tiling
+        subset.is_subsampled = coarser.is_subsampled
+        subset.raster = replace(
+            self.raster, height=coarser.raster.height, width=coarser.raster.width, wrap=coarser.raster.wrap
+        )
+        return subset, rows, columns
