@@ -40,10 +40,12 @@ def main():
         megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         nfcodec.compress(cube[:READ_STEPS], path, max_error=0.5, effort=0, overwrite=True)
         plain = timed(lambda: nfcodec.open(path).read(), 3)[1]
+        one_cell = timed(lambda: nfcodec.open(path).read(9, window=((99, 100), (99, 100))), 3)[1]
         through_xarray = timed(lambda: xarray.open_dataset(path).t.values, 3)[1]
     rows = [
         (f"compress a lazy cube of {cube.nbytes / 1e9:.1f} GB", f"{seconds:.0f} s, {megabytes:.0f} MB"),
         (f"read {READ_STEPS} steps through xarray, against `read`", f"{through_xarray / plain:.2f} times as long"),
+        ("open it, and read one cell", f"{one_cell * 1000:.0f} ms"),
     ]
     print(markdown(["job", "result"], rows))
 

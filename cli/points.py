@@ -91,10 +91,6 @@ def parse_table(text: str) -> Table:
     marks: dict[tuple[str, bool], tuple[int, str]] = {}
     for line, row in enumerate(rows, 1):
         filled = [cell.strip() for cell in row if cell.strip()]
-        if not filled and len(row) > 1 and (points or columns):
-            points.append((math.nan, math.nan))
-            kept.append([""] * len(header))
-            continue
         if not filled or (re.match(r"#+(\s|$)", filled[0]) and not (not points and _named_columns(row))):
             continue
         if not points and (named := _named_columns(row)):
@@ -125,9 +121,6 @@ def parse_table(text: str) -> Table:
                 marks.setdefault((found[0][0], grouped), (line, cell))
         points.append((numbers[0], numbers[1]))
         kept.append([*row, *[""] * width][:width] if columns else cells)
-    # Spreadsheets save empty rows after the last one in use.
-    while kept and not any(kept[-1]):
-        del kept[-1], points[-1]
     # 564,123 is a decimal only if some other number shows that commas are, or semicolons part the columns.
     if (",", True) in marks and (",", False) not in marks and (separator != ";" or (".", False) in marks):
         line, cell = marks[",", True]

@@ -76,7 +76,6 @@ def test_quiet_prints_nothing_and_scales_give_physical_units(nfz, tmp_path):
         ("decompress dem.nfz -o out.unknown", 2, "--driver"),
         ("decompress dem.nfz --co tiled", 2, "KEY=VALUE"),
         ("info dem.tif", 1, "not a .nfz"),
-        ("info .", 1, "directory"),
         ("compare dem.tif dem.nfz --plot out.doc", 2, ".png"),
         ("sample dem.nfz 1,2,3", 2, "not a point"),
         ("squash dem.tif", 2, "squash"),

@@ -53,7 +53,7 @@ def test_no_command_shows_or_writes_them(nfz, dem, tmp_path_factory):
             (1, "compress", url("far.tif"), url("cut.tif"), url("none.tif"), "-o", "out", "--effort=0"),
             (0, "decompress", url("far.nfz"), "--like", url("far.tif")),
             (0, "info", url("far.nfz")),
-            (2, "info", url("far.nfz"), url("far.nfz")),
+            (2, "qgis-plugin", url("far.nfz")),
             (0, "verify", url("far.nfz"), "--source", url("far.tif")),
             (1, "verify", url("bad.nfz")),
             (0, "compare", url("far.tif"), url("far.nfz"), "--plot", "compare.svg"),

@@ -55,8 +55,8 @@ def test_swapped_chunks_are_caught():
 
 def test_a_newer_version_says_to_upgrade(tiled):
     data = tiled[0].read_bytes()
-    with pytest.raises(nfcodec.FormatError, match=r"version 2.*upgrade"):
-        nfcodec.info(data[:4] + b"\x02" + data[5:])
+    with pytest.raises(nfcodec.FormatError, match=r"version 3.*upgrade"):
+        nfcodec.info(data[:4] + b"\x03" + data[5:])
 
 
 def test_verify_notices_another_source_and_trailing_bytes(tiled, tmp_path):

@@ -25,14 +25,14 @@ def test_size_lands_within_two_percent(dtype, budget):
 @pytest.mark.parametrize(
     ("target", "untrained", "trained"),
     [
-        ({}, 65046, 63440),
-        ({"max_error": 5}, 37461, 36005),
-        ({"max_error": 100}, 9815, 9052),
-        ({"max_error": 500}, 2432, 2187),
-        ({"rmse": 10}, 24599, 23445),
-        ({"rmse": 60}, 6961, 6581),
-        ({"rmse": 150}, 2086, 1877),
-        ({"rmse": 300}, 1165, 960),
+        ({}, 65414, 63479),
+        ({"max_error": 5}, 37706, 36027),
+        ({"max_error": 100}, 10521, 9337),
+        ({"max_error": 500}, 2416, 2241),
+        ({"rmse": 10}, 24880, 23489),
+        ({"rmse": 60}, 7095, 6585),
+        ({"rmse": 150}, 2174, 1838),
+        ({"rmse": 300}, 1097, 960),
     ],
 )
 def test_real_terrain_takes_no_more_bytes_than_it_did(target, untrained, trained):

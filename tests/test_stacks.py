@@ -9,6 +9,7 @@ from terrain import largest_error, terrain
 
 import nfcodec
 from nfcodec.analysis.terrain import spikes
+from nfcodec.encoder.exact_planes import exact_plane
 from spec import reference_decoder
 
 CENTIMETRES = terrain((300, 400), "float64", relief=3, base=300, smoothness=2.3).round(2).astype("float32")
@@ -88,15 +89,20 @@ def test_odd_cells_among_a_near_lattice_come_back():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int16"])
-@pytest.mark.parametrize("extra", [{}, {"rmse": 9}])
+@pytest.mark.parametrize("extra", [{}, {"rmse": 40}])
 def test_a_coarse_bound_makes_few_spikes(monkeypatch, dtype, extra):
     cells = terrain((300, 400), dtype, relief=300, smoothness=2.1)
 
     def count():
-        decoded = nfcodec.decode(nfcodec.encode(cells, effort=0, max_error=16, **extra))
-        assert largest_error(cells, decoded) <= 16
-        return spikes(decoded.astype(float), 8).sum()
+        decoded = nfcodec.decode(nfcodec.encode(cells, effort=0, max_error=80, **extra))
+        assert largest_error(cells, decoded) <= 80
+        return spikes(decoded.astype(float), 40).sum()
 
     pulled = count()
     monkeypatch.setattr("nfcodec.encoder.multiscale.quantizer_config.SPIKY_BITS", 0)
     assert pulled < count() / 2
+
+
+def test_classes_pay_for_no_links():
+    classes = (terrain((600, 600), smoothness=1.2) // 40 * 37 % 251).astype("uint8")
+    assert size(classes) < 1.05 * exact_plane(classes).size + 300

@@ -43,7 +43,7 @@ def test_a_striped_mosaic_streams_both_ways(tmp_path, small_limits):
 
 
 def test_many_bands_are_read_a_group_at_a_time(tmp_path, small_limits):
-    cells = np.array([terrain((300, 600), "int16", seed) for seed in range(13)])
+    cells = np.array([terrain((200, 500), "int16", seed) for seed in range(40)])
     report = nfcodec.compress(write(tmp_path / "bands.tif", cells), steps=5)
     assert max(small_limits) < cells.size / 2
     assert np.array_equal(read(nfcodec.decompress(report.path).output["path"]), cells)

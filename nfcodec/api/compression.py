@@ -72,14 +72,16 @@ def _source_for(
         names = list(map(os.fspath, src if isinstance(src, list | tuple) else [src]))
         if not names:
             raise OptionError("a mosaic needs at least one tile")
-        yield MosaicSource([SourceRecipe.of(name, options) for name, _ in expand_folders(names, recursive)])
+        yield MosaicSource(
+            [SourceRecipe.of(name, options, executor is not None) for name, _ in expand_folders(names, recursive)]
+        )
     elif isinstance(src, list | tuple) or recursive:
         raise OptionError("several sources need `mosaic` for one file, or compress_many for a file each")
     elif executor is not None:
         is_lazy = is_data_array(src) and not src.variable._in_memory
         if not (is_lazy or isinstance(src, str | os.PathLike)):
             raise OptionError("workers read their own windows, so the source must be a path or a lazy DataArray")
-        job = uuid.uuid4().hex, dumps(SourceRecipe.of(src, options))
+        job = uuid.uuid4().hex, dumps(SourceRecipe.of(src, options, for_workers=True))
         yield next(remote_map(executor, _portable, [job], "the array" if is_lazy else display_name(src)))
     else:
         with open_source(src, *SourceRecipe.of(src, options)[1:]) as source:

@@ -194,7 +194,7 @@ def decompress(
         _opened(like) as template,
     ):
         header = reader.tiles.header
-        report = mosaic_report(reader.name, header, reader.files) if reader.is_mosaic else report_of(reader.file)
+        report = mosaic_report(reader.name, header, reader.nfz_files) if reader.is_mosaic else report_of(reader.file)
         if indexes := [band] if isinstance(band, int | np.integer) else band:
             check_regular(header.raster, reader.name)
             reader._keep_bands(indexes)

@@ -37,7 +37,7 @@ RasterSource: TypeAlias = "str | os.PathLike[str] | DatasetReader | Reader | Dat
 
 
 def local_paths(reader: Reader) -> list[Path]:
-    return [path for file in reader.files if isinstance(path := file.byte_source.location, Path)]
+    return [path for file in reader.nfz_files if isinstance(path := file.byte_source.location, Path)]
 
 
 class ReaderSource(Source):
@@ -146,8 +146,8 @@ class SourceRecipe(NamedTuple):
     lossy: bool
 
     @classmethod
-    def of(cls, source: Any, options: Options) -> SourceRecipe:
-        if isinstance(source, str | os.PathLike) and os.path.exists(source):
+    def of(cls, source: Any, options: Options, for_workers: bool = False) -> SourceRecipe:
+        if for_workers and isinstance(source, str | os.PathLike) and os.path.exists(source):
             source = str(Path(source).absolute())  # A worker has its own working folder.
         return cls(source, options["variable"], options["nodata"], options["assign_crs"], is_lossy(options))
 

@@ -32,7 +32,7 @@ TASK_BYTES = 2**23
 def _plan(job: tuple[str, bytes]) -> Plan:
     source, options = pickle.loads(job[1])
     with source.opened() as opened, np.errstate(all="warn", under="ignore"):
-        return plan(EncodingJob(opened, options | {"threads": 1}))
+        return plan(EncodingJob(opened, options))
 
 
 def _model(planned: Plan) -> Model:

@@ -20,6 +20,8 @@ from nfcodec.format.limits import WeightFormat
 from nfcodec.runtime.progress import Progress, no_progress, reported
 from nfcodec.runtime.threads import ordered_map, thread_count
 
+PLANES_AHEAD = 8  # For each thread.
+
 
 class EncodingJob:
     def __init__(
@@ -54,7 +56,8 @@ class EncodingJob:
         return overview_rasters(self.raster) if wanted else []
 
     def _encode_here(self, source: Source, plan: Plan) -> Iterator[EncodedChunk]:
-        return ordered_map(partial(encode_chunk, plan), read_chunks(source, plan.layout), self.threads)
+        ahead = max(PLANES_AHEAD // max(map(len, plan.layout.planes_of)), 2)
+        return ordered_map(partial(encode_chunk, plan), read_chunks(source, plan.layout), self.threads, ahead)
 
     def chunks(self, plan: Plan) -> Iterator[EncodedChunk]:
         """The source's, in order."""

@@ -29,7 +29,7 @@ class Batch(NamedTuple):
 ReadPlanes = Callable[[range, Box], list[MaskedCells]]
 
 
-def batches(raster: Raster, tiling: Tiling, groups: list[range], span_bytes: int = SPAN_BYTES) -> Iterator[Batch]:
+def batches(raster: Raster, tiling: Tiling, groups: list[range], span_bytes: int) -> Iterator[Batch]:
     rows, columns = tiling.shape
     plane_bytes = min(rows, raster.height) * min(columns, raster.width) * raster.plane_type(0).itemsize
     tiles_per_span = max(span_bytes // (plane_bytes * groups[-1].stop), 1)
@@ -56,7 +56,7 @@ def read_tiles(
     raster: Raster, tiling: Tiling, groups: list[range], read: ReadPlanes, margin: int
 ) -> Iterator[ChunkCells]:
     """Every group of each tile in turn. `read` gives a range of the planes or bands that `groups` divide."""
-    for batch in batches(raster, tiling, groups):
+    for batch in batches(raster, tiling, groups, SPAN_BYTES):
         yield from read_batch(batch, tiling, groups, read, margin)
 
 

@@ -74,7 +74,23 @@ def _too_large(text: bytes) -> bool:
     return len(text) > MAX_HEADER_BYTES or text.count(b"{") + text.count(b"[") > MAX_HEADER_BRACKETS
 
 
+def _restore_defaults(value: object) -> None:
+    """msgspec leaves out a key only if its value is the default's very object, which a copy of the header has lost."""
+    if isinstance(value, msgspec.Struct):
+        defaults = dict(zip(reversed(value.__struct_fields__), reversed(value.__struct_defaults__), strict=False))
+        for name in value.__struct_fields__:
+            field = getattr(value, name)
+            if isinstance(field, msgspec.Struct | list | dict):
+                _restore_defaults(field)
+            elif name in defaults and field == defaults[name]:
+                setattr(value, name, defaults[name])
+    elif isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            _restore_defaults(item)
+
+
 def header_text(header: Header | Raster) -> bytes:
+    _restore_defaults(header)
     text = msgspec.json.encode(header)
     if _too_large(text):
         raise NfzError(f"there is too much metadata; the limit is {MAX_HEADER_BYTES} bytes")

@@ -38,7 +38,6 @@ Number = Annotated[str, Meta(pattern=r"^(-?\d{1,20}(\.\d{1,30})?(e[-+]\d{1,3})?|
 Tags = dict[str, dict[str, str]]  # By namespace; "" is the default one.
 # A decoded lossy raster says in this tag how far its cells may be from the original's.
 LOSS_TAG = "NFZ_MAX_ERROR"
-_ZERO, _ONE = 0.0, 1.0
 
 
 def round_to_digits(number: float, digits: int = 6) -> float:
@@ -62,16 +61,11 @@ class Band(HeaderObject):
     color: str = "undefined"
     description: str | None = None
     unit: str | None = None
-    scale: float = _ONE
-    offset: float = _ZERO
+    scale: float = 1.0
+    offset: float = 0.0
     attributes: list[str] = []  # Class names and the attribute table, as GDAL's XML.
     palette: list[tuple[Channel, Channel, Channel, Channel]] = []
     tags: Tags = {}
-
-    def __post_init__(self) -> None:
-        # msgspec leaves out a float only if it is the default's very object.
-        self.scale = _ONE if self.scale == 1 else self.scale
-        self.offset = _ZERO if self.offset == 0 else self.offset
 
     @property
     def nodata_value(self) -> int | float | None:
@@ -203,10 +197,9 @@ class Group(HeaderObject):
     """Planes that share a chunk in each tile."""
 
     planes: Annotated[list[Plane], Meta(min_length=1, max_length=MAX_GROUP_PLANES)]
-    seam_step: Annotated[float, Meta(ge=0)] = _ZERO
+    seam_step: Annotated[float, Meta(ge=0)] = 0.0
 
     def __post_init__(self) -> None:
-        self.seam_step = self.seam_step or _ZERO
         require(all(plane.guides <= at for at, plane in enumerate(self.planes)), "a guide is outside its group")
         require(not any(plane.guides for plane in self.planes) or not self.is_chain, "a chain has guides")
 

@@ -9,6 +9,8 @@ import numpy as np
 
 from nfcodec.errors import explained
 
+MAPPED_BYTES = 2**24
+
 
 class ScratchArray:
     """It is mapped anew for each access, so that the pages that were touched do not add up in memory."""
@@ -32,4 +34,9 @@ class ScratchArray:
         self._mapped()[index] = values
 
     def read(self, index: tuple[slice, ...]) -> np.ndarray:
-        return np.array(self._mapped()[index])
+        """Step by step, since touching a part of a row maps all of it."""
+        found = np.empty(self._mapped()[index].shape, self._dtype)
+        step = max(MAPPED_BYTES // (math.prod(self._shape[1:]) * self._dtype.itemsize), 1)
+        for start in range(0, len(found), step):
+            found[start : start + step] = self._mapped()[index][start : start + step]
+        return found

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from nfcodec.format.header import Group, Raster
+from nfcodec.raster.masked_cells import MaskedCells
 from nfcodec.reader.axes import Axis
 from nfcodec.reader.tiles import TileProvider
 
@@ -42,8 +43,11 @@ class BandSubset(TileProvider):
             whole.header, raster=self.raster, groups=[Group([replace(p, guides=0)]) for p in self.planes]
         )
 
-    def plane(self, tile: int, plane: int, validity_only: bool = False) -> np.ndarray:
-        return self._whole.plane(tile, self._planes[plane], validity_only)
+    def values(self, tile: int, band: int, index: tuple, validity_only: bool = False) -> np.ndarray:
+        return self._whole.values(tile, self._bands[band], index, validity_only)
+
+    def cells(self, tile: int, band: int, index: tuple, validity_only: bool = False) -> MaskedCells:
+        return self._whole.cells(tile, self._bands[band], index, validity_only)
 
     def expecting(self, tiles: Callable[[], Iterable[int]], bands: Sequence[int]) -> AbstractContextManager[None]:
         return self._whole.expecting(tiles, [self._bands[band] for band in bands])

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from nfcodec.errors import FormatError
 from nfcodec.format.chunks import Model, decode_chunk
 from nfcodec.format.tiling import Tiling
+from nfcodec.raster.masked_cells import MaskedCells
 from nfcodec.reader.axes import Axis
 from nfcodec.reader.cache import PlaneCache
 from nfcodec.reader.file import NfzFile
@@ -75,6 +76,19 @@ class FileTiles(TileProvider):
         chunk = self._layout.chunk(tile, group)
         planes = self._cache.get(self._key(chunk, validity_only), lambda: self.decode(chunk, validity_only))
         return planes[plane - self._layout.planes_of[group].start]
+
+    def values(self, tile: int, band: int, index: tuple, validity_only: bool = False) -> np.ndarray:
+        if self.raster.dtype == "bool":
+            return np.asarray(self.plane(tile, band, validity_only)[index] != 0)
+        if self.raster.parts == 1:
+            return self.plane(tile, band, validity_only)[index].view(self.raster.dtype)
+        parts = [self.plane(tile, 2 * band + part, validity_only)[index] for part in range(2)]
+        return np.stack(parts, axis=-1).view(self.raster.dtype)[..., 0]
+
+    def cells(self, tile: int, band: int, index: tuple, validity_only: bool = False) -> MaskedCells:
+        description = self.raster.bands[band]
+        mask = None if description.mask is None else self.plane(tile, description.mask, validity_only)[index]
+        return MaskedCells(self.values(tile, band, index, validity_only), description.nodata_value, mask)
 
     def _missing_chunks(self, tiles: Callable[[], Iterable[int]], bands: Sequence[int]) -> Iterator[int]:
         groups = {self._layout.group_of[plane] for band in bands for plane in self.raster.planes_of_band(band)}

@@ -56,8 +56,17 @@ def _merged_notes(headers: Sequence[Header]) -> Notes:
     )
 
 
+def _bounded(index: slice | np.ndarray, size: int) -> tuple[int, int, slice | np.ndarray]:
+    """The span that holds the indexed positions, and the index within that span."""
+    if not isinstance(index, slice):
+        return int(index.min()), int(index.max()) + 1, index - index.min()
+    positions = range(size)[index]
+    first, last = sorted((positions[0], positions[-1]))
+    return first, last + 1, slice(None, None, positions.step)
+
+
 class MosaicTiles(TileProvider):
-    """It has tiles of its own, which it fills from the files' tiles. It holds no descriptor."""
+    """Its tiles are only a way to divide reads; the cache holds those of the files. It holds no descriptor."""
 
     def __init__(self, locations: Sequence[Location], name: str, cache: PlaneCache) -> None:
         if not locations:
@@ -66,7 +75,6 @@ class MosaicTiles(TileProvider):
         self.files = list(ordered_map(partial(NfzFile, keep_open=False), locations, threads))
         self.name = name
         self._cache = cache
-        self._identity = object()
         self._factor = 1
         headers = [file.header for file in self.files]
         self._layout = MosaicLayout([file.name for file in self.files], [header.raster for header in headers])
@@ -78,7 +86,6 @@ class MosaicTiles(TileProvider):
         # Where a band has a long chain, the files' tiles are small, and a read of all bands needs ours to be too.
         side = min(TILE_SIDE, max(headers[0].tile))
         self.tiling = Tiling(self.raster.height, self.raster.width, (side, side))
-        self._band_of_mask = {band.mask: number for number, band in enumerate(self.raster.bands)}
         # Without stored overviews, a coarse view would decode everything anyway, and had better be exact.
         if all(file.overview_factors for file in self.files):
             levels = math.ceil(math.log2(max(self.tiling.whole.shape) / TILE_SIDE))
@@ -131,27 +138,29 @@ class MosaicTiles(TileProvider):
                 assert valid is not None
                 canvas.paste(part.within(box), MaskedCells(values[0], None, valid[0]))
 
-    def _compose(self, tile: int, band: int) -> list[np.ndarray]:
-        """The band's planes, and its mask if it has one of its own."""
-        raster = self.raster
-        box = self.tiling.box(tile)
-        canvas = Canvas(raster, band, box.shape)
+    def _compose(self, box: Box, band: int) -> Canvas:
+        canvas = Canvas(self.raster, band, box.shape)
         if self._factor > 1:
             self._paste_reduced(canvas, box, band)
-        else:
-            pieces = [self._own_cells(piece, band) for piece in reversed(list(self._layout.pieces(box)))]
-            for parts in reversed(pieces):
-                for target, cells in parts:
-                    canvas.paste(target, cells)
-        cells = canvas.cells
-        planes = [cells.real, cells.imag] if raster.parts == 2 else [cells.view(raster.plane_type(0))]
-        has_own_mask = (raster.bands[band].mask or 0) >= raster.data_planes
-        return [*planes, canvas.valid * np.uint8(255)] if has_own_mask else planes
+            return canvas
+        pieces = [self._own_cells(piece, band) for piece in reversed(list(self._layout.pieces(box)))]
+        for parts in reversed(pieces):
+            for target, cells in parts:
+                canvas.paste(target, cells)
+        return canvas
 
-    def plane(self, tile: int, plane: int, validity_only: bool = False) -> np.ndarray:
-        is_mask = plane >= self.raster.data_planes
-        band, part = (self._band_of_mask[plane], -1) if is_mask else divmod(plane, self.raster.parts)
-        return self._cache.get((self._identity, self._factor, tile, band), lambda: self._compose(tile, band))[part]
+    def cells(self, tile: int, band: int, index: tuple, validity_only: bool = False) -> MaskedCells:
+        """Only the files under the indexed cells are read."""
+        whole = self.tiling.box(tile)
+        (top, bottom, rows), (left, right, columns) = map(_bounded, index, whole.shape)
+        box = Box(whole.top + top, whole.left + left, whole.top + bottom, whole.left + right)
+        canvas = self._compose(box, band)
+        described = self.raster.bands[band]
+        mask = None if described.mask is None else canvas.valid[rows, columns] * np.uint8(255)
+        return MaskedCells(canvas.cells[rows, columns], described.nodata_value, mask)
+
+    def values(self, tile: int, band: int, index: tuple, validity_only: bool = False) -> np.ndarray:
+        return self.cells(tile, band, index).cells
 
     def band_groups(self, bands: Sequence[int]) -> list[list[int]]:
         return list(self._file_tiles(0).band_groups(bands))

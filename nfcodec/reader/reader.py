@@ -67,12 +67,12 @@ class Reader(Description):
         if isinstance(src, list | tuple) or is_folder(src):
             self.cache = PlaneCache(cache_bytes)
             self._tiles = mosaic = open_mosaic(src, self.cache)
-            self.files = mosaic.files
+            self.nfz_files = mosaic.files
         else:
             file, self.cache = self._open(cast(Location, src), cache_bytes)
             self._tiles = FileTiles(file, self.cache)
-            self.files = [file]
-        self.file = self.files[0]
+            self.nfz_files = [file]
+        self.file = self.nfz_files[0]
         self.is_mosaic = isinstance(self._tiles, MosaicTiles)
         super().__init__(self._tiles)
         self.closed = False
@@ -96,21 +96,21 @@ class Reader(Description):
     def __getstate__(self) -> tuple[list[Location], bool, dict[str, Any], list[bytes]]:
         locations: list[Location] = [
             file.read(0, file.size) if hasattr(file.byte_source.location, "seek") else file.byte_source.location
-            for file in self.files
+            for file in self.nfz_files
         ]
-        return locations, self.is_mosaic, self._options, [file.preamble for file in self.files]
+        return locations, self.is_mosaic, self._options, [file.preamble for file in self.nfz_files]
 
     def __setstate__(self, state: tuple[list[Location], bool, dict[str, Any], list[bytes]]) -> None:
         locations, is_mosaic, options, preambles = state
         Reader.__init__(self, locations if is_mosaic else locations[0], **options)
-        for file, preamble in zip(self.files, preambles, strict=True):
+        for file, preamble in zip(self.nfz_files, preambles, strict=True):
             file.check_same(preamble)
 
     def close(self) -> None:
         """Close the file, unless it was given as a file object, and free the cache."""
         self.closed = True
         self.cache.clear()
-        for file in self.files:
+        for file in self.nfz_files:
             file.close()
 
     @property

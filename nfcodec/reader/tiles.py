@@ -35,8 +35,15 @@ class TileProvider(ABC):
     overview_factors: Sequence[int] = ()  # Those that `reduced` serves quickly.
 
     @abstractmethod
-    def plane(self, tile: int, plane: int, validity_only: bool = False) -> np.ndarray:
-        """One plane of a tile, which the caller must not change. With `validity_only`, any valid values will do."""
+    def values(self, tile: int, band: int, index: tuple, validity_only: bool = False) -> np.ndarray:
+        """`index` of a band's cells in a tile, which the caller must not change.
+
+        With `validity_only`, any valid values will do.
+        """
+
+    @abstractmethod
+    def cells(self, tile: int, band: int, index: tuple, validity_only: bool = False) -> MaskedCells:
+        """The same, with what says which are valid."""
 
     def expecting(self, tiles: Callable[[], Iterable[int]], bands: Sequence[int]) -> AbstractContextManager[None]:
         """Announce a read. `tiles` is called only by a provider that can use it."""
@@ -49,20 +56,6 @@ class TileProvider(ABC):
     def reduced(self, rows: Axis, columns: Axis) -> tuple["TileProvider", Axis, Axis]:
         """The coarsest version of the raster that is fine enough for a grid, and the grid in its cells."""
         return self, rows, columns
-
-    def values(self, tile: int, band: int, index: tuple, validity_only: bool = False) -> np.ndarray:
-        """`index` of a band's cells in a tile. The result may be a cache's own memory."""
-        if self.raster.dtype == "bool":
-            return np.asarray(self.plane(tile, band, validity_only)[index] != 0)
-        if self.raster.parts == 1:
-            return self.plane(tile, band, validity_only)[index].view(self.raster.dtype)
-        parts = [self.plane(tile, 2 * band + part, validity_only)[index] for part in range(2)]
-        return np.stack(parts, axis=-1).view(self.raster.dtype)[..., 0]
-
-    def cells(self, tile: int, band: int, index: tuple, validity_only: bool = False) -> MaskedCells:
-        description = self.raster.bands[band]
-        mask = None if description.mask is None else self.plane(tile, description.mask, validity_only)[index]
-        return MaskedCells(self.values(tile, band, index, validity_only), description.nodata_value, mask)
 
     def overlaps(self, box: Box, wrap: bool = False) -> Iterator[TileOverlap]:
         """With `wrap`, columns past the sides of a global raster come from its other side."""

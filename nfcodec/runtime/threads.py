@@ -22,8 +22,8 @@ def thread_count(threads: int | None) -> int:
     return threads
 
 
-def ordered_map(work: Callable[[Job], Result], jobs: Iterable[Job], threads: int) -> Iterator[Result]:
-    """`map` on threads. Jobs are drawn only a little ahead of the results, which bounds memory."""
+def ordered_map(work: Callable[[Job], Result], jobs: Iterable[Job], threads: int, ahead: int = 8) -> Iterator[Result]:
+    """`map` on threads. Only `ahead` jobs a thread are drawn before their results, which bounds memory."""
     jobs = iter(jobs)
     first = list(itertools.islice(jobs, 2))
     if threads == 1 or len(first) < 2:
@@ -34,7 +34,7 @@ def ordered_map(work: Callable[[Job], Result], jobs: Iterable[Job], threads: int
     try:
         for job in itertools.chain(first, jobs):
             pending.append(pool.submit(work, job))
-            if len(pending) >= 8 * threads:
+            if len(pending) >= ahead * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -116,7 +116,7 @@ def _refined(values: np.ndarray, spacing: float, point: float) -> tuple[float, f
     return float(spacing), float(point + shift)
 
 
-def near_lattice(values: np.ndarray) -> tuple[float, float] | None:
+def near_lattice(values: np.ndarray, min_share: float = MIN_NEAR_SHARE) -> tuple[float, float] | None:
     """The spacing and a point of the coarsest lattice that most values lie near."""
     with np.errstate(all="ignore"):
         distinct, counts = np.unique(values[:: len(values) // SEARCHED_CELLS + 1], return_counts=True)
@@ -130,7 +130,7 @@ def near_lattice(values: np.ndarray) -> tuple[float, float] | None:
         for guess in _guesses(distinct.astype(np.float64), noise):
             spacing, point = _refined(typical, *guess)
             fractions = (typical - point) / spacing
-            if np.mean(np.abs(fractions - np.rint(fractions)) < NEAR) >= MIN_NEAR_SHARE and spacing > noise:
+            if np.mean(np.abs(fractions - np.rint(fractions)) < NEAR) >= min_share and spacing > noise:
                 found = spacing, point
                 break
     return found
@@ -141,9 +141,13 @@ def _is_widened(values: np.ndarray) -> bool:
         return bool(np.mean(values.astype(np.float32) == values) > 1 - MAX_MISFITS)
 
 
-def tile_lattice(values: np.ndarray, span: np.ndarray) -> Scaling | None:
+def tile_lattice(values: np.ndarray, span: np.ndarray, lossless: bool) -> Scaling | None:
     """A lossless scaling for values that lie on a lattice or near one."""
-    if not (found := near_lattice(values)) or not 1e-12 < found[0] < 1e12:
+    # Cells off the lattice keep every bit, which a lossy file can afford only for few.
+    if (
+        not (found := near_lattice(values, MIN_NEAR_SHARE if lossless else 1 - 2 * MAX_MISFITS))
+        or not 1e-12 < found[0] < 1e12
+    ):
         return None
     spacing, point = found
     few = values[:: len(values) // FITTED_CELLS + 1]

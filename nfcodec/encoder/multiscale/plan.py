@@ -1,6 +1,6 @@
 """The Plan of a multiscale file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from nfcodec.encoder.exact_planes import exact_plane
@@ -37,7 +37,8 @@ class MultiscalePlan(Plan):
         inside = box.within(cells.box)
         planes = cells.planes
         own_cells = [plane.crop(inside) for plane in planes]
-        is_modelled = any(self.plane_stats[plane] for plane in self.layout.planes_of[cells.group])
+        group_stats = [self.plane_stats[plane] for plane in self.layout.planes_of[cells.group]]
+        is_modelled = any(stats and stats.exact_bytes_per_cell is None for stats in group_stats)
         step = self.config.target.nominal_step(planes[0].cells.dtype)
         if repeats := find_repeats(own_cells, step, may_link=is_modelled):
             planes = [reduced(plane, repeats) for plane in own_cells]
@@ -52,7 +53,7 @@ class MultiscalePlan(Plan):
             return encoder.encode(walker, self._heads[described.network or 0])
 
         def encode(position: int, walker: FittingWalker) -> EncodedPlane:
-            stats = self.plane_stats[self.layout.planes_of[cells.group][position]]
+            stats = group_stats[position]
             if stats is not None and stats.exact_bytes_per_cell is None:
                 return with_model(position, stats, walker)
             exact = exact_plane(planes[position].cells[inside])
@@ -65,4 +66,7 @@ class MultiscalePlan(Plan):
 
         shape = repeats.shape if repeats else box.shape
         walker = FittingWalker(shape, len(planes) * group.is_chain, repeats.originals if repeats else None)
-        return EncodedPlanes(code_planes(walker, range(len(planes)), encode), repeats)
+        encoded = code_planes(walker, range(len(planes)), encode)
+        if repeats and not any(plane.walked for plane in encoded):
+            repeats = replace(repeats, links=None)
+        return EncodedPlanes(encoded, repeats)

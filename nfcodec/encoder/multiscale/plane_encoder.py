@@ -16,7 +16,7 @@ from nfcodec.encoder.zoning import multiscale_zones, with_round_bounds
 from nfcodec.format.multiscale.buffers import WalkPlane
 from nfcodec.format.multiscale.chain import Reference
 from nfcodec.format.multiscale.plane import bin_widths, prepare_plane
-from nfcodec.format.multiscale.scaling import FloatBits
+from nfcodec.format.multiscale.scaling import FloatBits, Scaling
 from nfcodec.format.multiscale.seams import encode_seams
 from nfcodec.format.multiscale.walker import SourceLevels
 from nfcodec.format.network.forward import PackedNetworks
@@ -72,10 +72,12 @@ class PlaneEncoder:
             return
         roles = self._zones.cell_roles()
         self._zones, values = self._without_outliers(self._zones, roles, step)
-        if chained and step and values.dtype.kind == "f":
-            self._zones = with_round_bounds(self._zones, step)
         span = self._zones.coded_range()
         self._scaling, tolerance = choose_scaling(values, span, config.target, stats.lattice, stats.near_spacing)
+        if chained and values.dtype.kind == "f" and not self._scaling.levels_per_bin:
+            self._zones = with_round_bounds(self._zones, self._scaling.unit)
+            span = self._zones.coded_range()
+            self._scaling = Scaling(span, self._scaling.multiplier)
         if not self._scaling.in_range:
             self._zones = None
             return

@@ -116,8 +116,7 @@ class _Planner:
 
         def tuned(config: QuantizerConfig, networks: Networks, effort: int) -> Networks:
             trials = self._analysis.trial_encoders(config, whole_sample=True)
-            # Long chains have one network, which gets the time that two would take.
-            return tune(job, trials, networks, TRAINING_STEPS[effort] * (1 + self._long_chains), size, config)
+            return tune(job, trials, networks, TRAINING_STEPS[effort], size, config)
 
         def best(*candidates: Networks) -> Networks:
             return min(candidates, key=lambda networks: self._score(config, networks, whole_sample=effort > 1))

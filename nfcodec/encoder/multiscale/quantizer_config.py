@@ -96,6 +96,8 @@ def configs_for(
         ]
         narrows, pulls = (bits < (CHAIN_BITS if long_chains else limit) for limit in (NARROWING_BITS, SPIKY_BITS))
         configs = [*narrowed, plain] if narrows else [plain, narrowed[-1]]
+        # On integers with a bound of 1, what counts as a spike is the source's own rounding.
+        pulls &= not (finest_step == 1 and step <= 3)
         return list(map(_without_spikes, configs)) if pulls and extent < step * MAX_PULLED_BINS else configs
     likeliest = _at_rate(PASS_RATIOS, bits, 1.0)
     if likeliest == 1:

@@ -95,7 +95,7 @@ def _for_floats(
         reach = _float32_reach(values, limit)
     step = min(target.nominal_step(span.dtype), 2 * reach)
     if step <= 1.02 * max(float(lattice or 0), near_spacing, spacing):
-        found = tile_lattice(values, span)
+        found = tile_lattice(values, span, lossless=step <= spacing)
         if found and step <= found.unit * 1.02:
             return found, 0.0
     if lattice is not None:

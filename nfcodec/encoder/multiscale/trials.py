@@ -105,12 +105,13 @@ class TrialEncoder:
 
         sizes = np.zeros(len(self.windows[0].planes))
         errors = ErrorStats()
-        for planes in self._code_windows(measure):
+        for window, planes in zip(self.windows, self._code_windows(measure), strict=True):
             modelled = [position for position, plane in enumerate(planes) if plane.record]
             records = [plane.record for plane in planes if plane.record]
             # Each plane gets its share of what they take together.
             alone = np.array(list(map(record_bytes, records)))
-            sizes[modelled] += alone * sum(map(len, pack_records(records))) / max(alone.sum(), 1)
+            together = sum(map(len, pack_records(records))) + (len(window.repeats.pack()) if window.repeats else 0)
+            sizes[modelled] += alone * together / max(alone.sum(), 1)
             errors = sum((plane.errors for plane in planes), errors)
         return TrialResult(sizes, errors)
 

@@ -50,7 +50,7 @@ class NearLattice(Scaling):
 
     def _points(self, levels: np.ndarray, coded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's point, and the points that coded cells use."""
-        points = levels.clip(0, self.top).astype(np.intp).ravel()
+        points = np.fmin(np.fmax(levels, 0), self.top).astype(np.intp).ravel()
         used = np.zeros(int(self.top) + 1, bool)
         used[points if coded.all() else points[coded.ravel()]] = True
         return points, np.flatnonzero(used)
