@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import imagecodecs
 import numpy as np
 import zstandard
+from pcodec import ChunkConfig, standalone
 from rasterio.io import MemoryFile
 from scipy import ndimage
 
@@ -90,10 +91,10 @@ def _rounded(case, encode, decode, floats):
     )
 
 
-def jpegxl(case):
+def jpegxl(case, effort=7):
     return _rounded(
         case,
-        lambda picture: imagecodecs.jpegxl_encode(picture, lossless=True, effort=7, numthreads=case.threads),
+        lambda picture: imagecodecs.jpegxl_encode(picture, lossless=True, effort=effort, numthreads=case.threads),
         lambda data: imagecodecs.jpegxl_decode(data, numthreads=case.threads),
         floats=True,
     )
@@ -137,4 +138,23 @@ def sperr(case):
     )
 
 
-PEERS = {"lerc": lerc, "zstd": zstd, "jpegxl": jpegxl, "jpeg2000": jpeg2000, "sz3": sz3, "sperr": sperr}
+def pcodec(case):
+    if case.bound or case.cells.dtype.itemsize == 1:
+        return None
+    return Codec(
+        lambda: standalone.simple_compress(case.cells.ravel(), ChunkConfig()),
+        standalone.simple_decompress,
+        lambda found: found.reshape(case.cells.shape),
+    )
+
+
+PEERS = {
+    "lerc": lerc,
+    "zstd": zstd,
+    "jpegxl": jpegxl,
+    "jpegxl3": lambda case: jpegxl(case, effort=3),
+    "pcodec": pcodec,
+    "jpeg2000": jpeg2000,
+    "sz3": sz3,
+    "sperr": sperr,
+}

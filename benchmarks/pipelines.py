@@ -18,6 +18,7 @@ import xarray
 from peers import Case, jpegxl
 from rasterio.windows import Window
 from run import timed
+from scipy.ndimage import map_coordinates
 from tables import markdown
 
 import nfcodec
@@ -101,11 +102,16 @@ def reading():
         f"{timed(lambda: opened(lambda reader: reader.interpolate(*reader.xy(200, 200))), 9)[1] * 1000:.0f} ms",
     )
     ours = timed(lambda: opened(lambda reader: reader.interpolate(xs, ys)), 5)[1]
-    with rasterio.open("tile.decoded.tif") as dataset:
-        theirs = timed(lambda: list(dataset.sample(zip(xs, ys, strict=True))))[1]
+
+    def read_and_interpolate():
+        with rasterio.open("tile.decoded.tif") as dataset:
+            columns, rows = ~dataset.transform @ (xs, ys)
+            return map_coordinates(dataset.read(1, out_dtype="float64"), [rows - 0.5, columns - 0.5], order=3)
+
+    theirs = timed(read_and_interpolate, 5)[1]
     yield (
         "open, and interpolate a million points",
-        f"{ours:.2f} s, {theirs / ours:.0f} times as fast as rasterio's `sample`",
+        f"{ours:.2f} s, {theirs / ours:.1f} times as fast as a GeoTIFF and SciPy's cubic spline",
     )
     plain = timed(lambda: opened(lambda reader: reader.read()), 15)[1]
     yield "open, and `read` everything", f"{plain * 1000:.0f} ms"

@@ -16,7 +16,9 @@ NAMES = {
     "linear": "nfcodec, linear part alone",
     "lerc": "GeoTIFF, LERC_ZSTD",
     "zstd": "GeoTIFF, ZSTD",
-    "jpegxl": "JPEG XL",
+    "jpegxl": "JPEG XL, effort 7",
+    "jpegxl3": "JPEG XL, effort 3",
+    "pcodec": "pcodec",
     "jpeg2000": "JPEG 2000",
     "sz3": "SZ3",
     "sperr": "SPERR",
@@ -87,17 +89,16 @@ def summary(rows):
 def speeds(rows):
     lines = []
     for name, title in NAMES.items():
-        both = [row["results"] for row in rows if {name, "jpegxl"} <= set(row["results"])]
+        both = [row["results"] for row in rows if {name, "jpegxl3"} <= set(row["results"])]
         line = [title]
         for job in ("decode", "encode") if both else ():
             line += [
                 f"{mean(own[name][job] for own in both):.1f}",
-                f"{mean(own[name][job] / own['jpegxl'][job] for own in both):.2f}",
+                f"{mean(own[name][job] / own['jpegxl3'][job] for own in both):.2f}",
             ]
-        lines.append(line)
-    return markdown(
-        ["codec", "decoding, million cells/s", "times JPEG XL", "encoding, million cells/s", "times JPEG XL"], lines
-    )
+        lines += [line] * bool(both)
+    against = "times JPEG XL at effort 3"
+    return markdown(["codec", "decoding, million cells/s", against, "encoding, million cells/s", against], lines)
 
 
 def cases(rows):

@@ -56,3 +56,17 @@ def test_data_that_the_sample_misses_is_still_modelled(small_limits, options, fi
     cells[:90, :90] = terrain((90, 90), relief=20)
     report = nfcodec.info(nfcodec.encode(cells, **options))
     assert report.weights_bytes and report.bytes < 9000 and not report.lossless
+
+
+def test_a_striped_output_holds_each_strip_once(tmp_path, small_limits):
+    packed = nfcodec.compress(write(tmp_path / "wide.tif", terrain((200, 6000), "int16")), effort=0).path
+    sizes = [nfcodec.decompress(packed, overwrite=True, co={"tiled": tiled}).output["bytes"] for tiled in ("yes", "no")]
+    assert sizes[1] < 1.1 * sizes[0]
+
+
+def test_the_cache_holds_a_row_of_tiles(monkeypatch):
+    monkeypatch.setattr("nfcodec.reader.cache.DEFAULT_CACHE_BYTES", 2**19)
+    reader = nfcodec.open(nfcodec.encode(terrain((100, 6000)), effort=0, max_error=1))
+    reader.read(window=((0, 1), (0, 6000)))
+    monkeypatch.setattr("nfcodec.reader.file_tiles.decode_chunk", None)
+    assert reader.read(window=((1, 2), (0, 6000))).shape == (1, 1, 6000)

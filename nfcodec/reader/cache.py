@@ -7,10 +7,20 @@ from typing import Any
 import cachetools
 import numpy as np
 
+from nfcodec.format.header import Header
 from nfcodec.runtime.forks import watch_forks
 
 Planes = list[np.ndarray]
 DEFAULT_CACHE_BYTES = 2**27
+MAX_DEFAULT_CACHE_BYTES = 2**30
+
+
+def default_cache_bytes(header: Header) -> int:
+    """A program that reads row by row needs a whole row of tiles, or it decodes each again for every row."""
+    raster = header.raster
+    row_bytes = min(header.tile[0], raster.height) * raster.width * raster.planes * raster.plane_type(0).itemsize
+    needed = row_bytes * 9 // 8
+    return needed if DEFAULT_CACHE_BYTES < needed <= MAX_DEFAULT_CACHE_BYTES else DEFAULT_CACHE_BYTES
 
 
 class PlaneCache:

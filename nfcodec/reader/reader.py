@@ -23,7 +23,7 @@ from nfcodec.raster.crs import CrsLike, full_turn, seam_shifts, transform_points
 from nfcodec.reader.arrays import parse_shape
 from nfcodec.reader.axes import Axis, snapped
 from nfcodec.reader.band_subset import BandSubset
-from nfcodec.reader.cache import DEFAULT_CACHE_BYTES, PlaneCache
+from nfcodec.reader.cache import DEFAULT_CACHE_BYTES, PlaneCache, default_cache_bytes
 from nfcodec.reader.description import Description
 from nfcodec.reader.file import NfzFile
 from nfcodec.reader.file_tiles import FileTiles
@@ -47,7 +47,7 @@ class Reader(Description):
     Args:
         src: A path, a URL, a binary file object or bytes. A list of those, or a folder, is one mosaic, in which a later
             file's valid cells win.
-        cache_bytes: How many bytes of decoded tiles to keep.
+        cache_bytes: How many bytes of decoded tiles to keep. By default it is 128 MB, or a row of tiles up to 1 GB.
         threads: Cores to use. By default it is all.
         use_overviews: Whether a coarser `out_shape` may come from the file's overviews, as it does with a COG.
     """
@@ -56,7 +56,7 @@ class Reader(Description):
         self,
         src: Location | Sequence[Location],
         *,
-        cache_bytes: int = DEFAULT_CACHE_BYTES,
+        cache_bytes: int | None = None,
         threads: int | None = None,
         use_overviews: bool = True,
     ) -> None:
@@ -65,7 +65,7 @@ class Reader(Description):
         self._use_overviews = use_overviews
         self._tiles: TileProvider
         if isinstance(src, list | tuple) or is_folder(src):
-            self.cache = PlaneCache(cache_bytes)
+            self.cache = PlaneCache(DEFAULT_CACHE_BYTES if cache_bytes is None else cache_bytes)
             self._tiles = mosaic = open_mosaic(src, self.cache)
             self.nfz_files = mosaic.files
         else:
@@ -77,8 +77,9 @@ class Reader(Description):
         super().__init__(self._tiles)
         self.closed = False
 
-    def _open(self, src: Location, cache_bytes: int) -> tuple[NfzFile, PlaneCache]:
-        return NfzFile(src), PlaneCache(cache_bytes)
+    def _open(self, src: Location, cache_bytes: int | None) -> tuple[NfzFile, PlaneCache]:
+        file = NfzFile(src)
+        return file, PlaneCache(default_cache_bytes(file.header) if cache_bytes is None else cache_bytes)
 
     @cached_property
     def _tagged_raster(self) -> Raster:
@@ -366,7 +367,7 @@ class SharedReader(Reader):
 
     _shared_cache = PlaneCache(2 * DEFAULT_CACHE_BYTES)
 
-    def _open(self, src: Location, cache_bytes: int) -> tuple[NfzFile, PlaneCache]:
+    def _open(self, src: Location, cache_bytes: int | None) -> tuple[NfzFile, PlaneCache]:
         return NfzFile(src, keep_open=False), self._shared_cache
 
     def free_cache(self) -> None:

@@ -96,8 +96,7 @@ def tune(
     tuned = dict(networks)
     device = choose_device(options["device"])
     rng = np.random.default_rng(options["seed"])
-    sampled_steps = options["steps"] or steps
-    # Long chains have one network, which gets the time that two would take, and the memory of one.
+    # Long chains have one network, which gets the time that two would take.
     steps *= 2 if list(networks) == [True] else 1
     lossless = all(trial.lossless for trial in trials)
     for chained in networks:
@@ -105,9 +104,7 @@ def tune(
             continue
         count = options["steps"] or min(steps, 40 + cells * steps // 100_000)
         schedule = Schedule(count, options["learning_rate"] or LEARNING_RATE, job.weight_format, coarseness_for(size))
-        gather = _Gatherer(
-            trials, tuned, chained, min(max(min(count, sampled_steps), 400) * SAMPLES_PER_STEP, MAX_SAMPLES)
-        )
+        gather = _Gatherer(trials, tuned, chained, min(max(count, 400) * SAMPLES_PER_STEP, MAX_SAMPLES))
         # The matrices are too small to share, and one thread makes the file independent of `threads`.
         with training_mode(device, threads=1):
             trainer = Trainer(networks[chained].unrounded, schedule, device)

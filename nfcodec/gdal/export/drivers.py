@@ -15,7 +15,7 @@ import rasterio._base
 from nfcodec.errors import OptionError
 from nfcodec.format.header import Raster
 from nfcodec.gdal.environment import rasterio_warnings
-from nfcodec.gdal.geotiff import Validity, predictor_for
+from nfcodec.gdal.geotiff import BLOCK, Validity, predictor_for
 from nfcodec.runtime.forks import may_be_forked
 from nfcodec.runtime.overrides import GlobalOverride
 
@@ -58,6 +58,12 @@ class Driver:
         return self.name in LOSSY_DRIVERS or bool(words & LOSSY_WORDS)
 
     @property
+    def is_tiled(self) -> bool:
+        if self.name == "GTiff":
+            return str(self.options.get("tiled", "yes")).upper() not in ("NO", "FALSE", "OFF", "0")
+        return self.name in ("COG", "Zarr", "GPKG", "HFA", "JP2OpenJPEG")
+
+    @property
     def _photographic(self) -> bool:
         return str(self.options.get("compress", self.name)).upper() in ("JPEG", "WEBP")
 
@@ -96,6 +102,7 @@ class Driver:
             defaults |= {"predictor": predictor_for(raster), "zlevel": DEFLATE_LEVEL}
         elif self.name == "COG":
             defaults["copy_src_mdd"] = "yes"
+            defaults["blocksize"] = min(-(-max(raster.height, raster.width) // 16) * 16, BLOCK)
             if compressed_our_way:
                 predictor = "no" if predictor_for(raster) == 1 else "yes"
                 defaults |= {"compress": "deflate", "predictor": predictor, "level": DEFLATE_LEVEL}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import reduce
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from nfcodec.format.header import Band
 from nfcodec.format.tiling import Box
 from nfcodec.gdal.export.grids import OutputGrid, check_reprojection, source_crs
 from nfcodec.gdal.export.writing import CellSource
-from nfcodec.gdal.geotiff import Validity
+from nfcodec.gdal.geotiff import BLOCK, Validity
 from nfcodec.gdal.virtual.file import TiffFile
 from nfcodec.gdal.virtual.tiff import VirtualTiff
 from nfcodec.raster.crs import centred_on, full_turn, horizontal_part, seam_shifts, transform_points
@@ -28,6 +29,9 @@ from nfcodec.reader.reader import Reader
 from nfcodec.reader.render import Rendered, render, store
 from nfcodec.reader.sampler import SampledCells
 from nfcodec.runtime.interrupts import gdal_callback, guarding_callbacks
+
+WARPED_CELLS = 2**21  # In one block of the bands that are warped together. A few such must fit in GDAL's cache.
+MAX_BANDS_READ_AHEAD = 4
 
 
 def _cells_covered(reader: Reader, grid: OutputGrid) -> np.ndarray:
@@ -87,78 +91,89 @@ def _method(reader: Reader, grid: OutputGrid, name: str | None) -> Any:
     return Resampling[name]
 
 
+class _Warps:
+    """GDAL warps all the bands of a dataset at once, so each set of bands is a dataset of its own."""
+
+    def __init__(self, reader: Reader, grid: OutputGrid, stack: ExitStack) -> None:
+        self._reader = reader
+        self._grid = grid
+        self._stack = stack
+        self._factors = [factor] if (factor := _overview_factor(reader, grid)) > 1 else []
+        self._working = np.result_type(reader.tiles.raster.dtype, np.float32)
+        self._files: list[TiffFile] = []
+        self._vrts: dict[tuple[int, ...], list[Any]] = {}
+
+    def _open(self, bands: tuple[int, ...], method: Any) -> list[Any]:
+        reader = self._reader
+        # GDAL gets floats with NaN for every cell that it must not use, whatever marks them in the file.
+        plain = replace(
+            reader.tiles.raster, dtype=self._working.name, bands=[Band() for _ in bands], tags={}, variable=None
+        )
+
+        def fetch(positions: Sequence[int], rows: Axis, columns: Axis, is_mask: bool, threads: int) -> np.ndarray:
+            options: dict[str, Any] = {"resampling": "average", "validity": True, "use_overviews": True}
+            values, valid = render(
+                reader.tiles, [bands[at] for at in positions], rows, columns, threads=threads, **options
+            )
+            return np.where(valid & np.isfinite(values), values, np.nan).astype(self._working)
+
+        tiff = VirtualTiff(plain, Validity(np.nan, "none"), fetch, self._factors)
+
+        @gdal_callback
+        def opener(path: str, mode: str = "rb") -> TiffFile:
+            if path != "cells.tif":
+                raise FileNotFoundError(path)
+            self._files.append(TiffFile(tiff, reader.threads, reads_ahead=len(bands) <= MAX_BANDS_READ_AHEAD))
+            return self._files[-1]
+
+        keep = self._stack.enter_context
+        source = keep(rasterio.open("cells.tif", opener=opener, overview_level=0 if self._factors else None))
+        options = {**self._grid._asdict(), "nodata": np.nan, "tolerance": 0.01, "UNIFIED_SRC_NODATA": "NO"}
+        places = _source_places(reader, self._grid, source.transform)
+        return [keep(WarpedVRT(source, resampling=method, **place, **options)) for place in places]
+
+    def read(self, bands: tuple[int, ...], method: Any, box: Box) -> np.ndarray:
+        if bands not in self._vrts:
+            self._vrts[bands] = self._open(bands, method)
+        try:
+            copies = (vrt.read(window=window_of(box)) for vrt in self._vrts[bands])
+            return np.asarray(reduce(lambda first, other: np.where(np.isnan(first), other, first), copies))
+        finally:
+            for file in self._files:
+                if file.error:
+                    raise file.error
+
+
 @contextmanager
 def warper(reader: Reader, grid: OutputGrid, resampling: str | None, dtype: np.dtype) -> Iterator[CellSource]:
     """Gives the cells of any box of `grid`."""
     check_reprojection(reader, grid.crs)
     reader.check_transform()
     tiles = reader.tiles
-    method = _method(reader, grid, resampling)
     raster = tiles.raster
-    working = np.result_type(tiles.raster.dtype, np.float32)
-    # GDAL gets floats with NaN for every cell that it must not use, whatever marks them in the file.
-    plain = replace(raster, dtype=working.name, bands=[Band() for _ in raster.bands], tags={})
-
-    def fetch(bands: Sequence[int], rows: Axis, columns: Axis, is_mask: bool, threads: int) -> np.ndarray:
-        options: dict[str, Any] = {"resampling": "average", "validity": True, "use_overviews": True}
-        values, valid = render(tiles, bands, rows, columns, threads=threads, **options)
-        return np.where(valid & np.isfinite(values), values, np.nan).astype(working)
-
-    factors = [factor] if (factor := _overview_factor(reader, grid)) > 1 else []
-    tiff = VirtualTiff(plain, Validity(np.nan, "none"), fetch, factors)
-    files: list[TiffFile] = []
-
-    @gdal_callback
-    def opener(path: str, mode: str = "rb") -> TiffFile:
-        if path != "cells.tif":
-            raise FileNotFoundError(path)
-        files.append(TiffFile(tiff, reader.threads, reads_ahead=True))
-        return files[-1]
-
+    method = _method(reader, grid, resampling)
+    methods = [Resampling.nearest if band.discrete and method != Resampling.mode else method for band in raster.bands]
+    block_cells = max(min(side.height, BLOCK) * min(side.width, BLOCK) for side in (raster, grid))
+    together = max(WARPED_CELLS // block_cells, 1)
     overlaps = False
-    with ExitStack() as stack:
-        stack.enter_context(guarding_callbacks())
-        # Without this, cells outside a world map's outline wrap around, and mislead the rows' interpolation.
-        stack.enter_context(rasterio.Env(CHECK_WITH_INVERT_PROJ=raster.wrap > 0))
-        source = stack.enter_context(rasterio.open("cells.tif", opener=opener, overview_level=0 if factors else None))
-        methods = [
-            Resampling.nearest if band.discrete and method != Resampling.mode else method for band in raster.bands
-        ]
-        options = {
-            **grid._asdict(),
-            "nodata": np.nan,
-            "tolerance": 0.01,
-            "UNIFIED_SRC_NODATA": "NO",
-        }
-        places = _source_places(reader, grid, source.transform)
-        warped = {
-            kind: [stack.enter_context(WarpedVRT(source, resampling=kind, **place, **options)) for place in places]
-            for kind in set(methods)
-        }
 
-        def cells(bands: range, box: Box) -> Rendered:
-            nonlocal overlaps
-            values = np.empty((len(bands), *box.shape), dtype)
-            valid = np.empty((len(bands), *box.shape), bool)
-            for band_method in {methods[band] for band in bands}:
-                alike = [band for band in bands if methods[band] == band_method]
-                try:
-                    copies = (
-                        vrt.read([band + 1 for band in alike], window=window_of(box)) for vrt in warped[band_method]
-                    )
-                    layers = reduce(lambda first, other: np.where(np.isnan(first), other, first), copies)
-                finally:
-                    for file in files:
-                        if file.error:
-                            raise file.error
-                for band, found in zip(alike, layers, strict=True):
-                    if raster.parts == 1 and not raster.bit_coded and (span := tiles.planes[band].range):
-                        found.clip(*span, out=found)
-                    valid[at := band - bands.start] = ~np.isnan(found)
-                    store(SampledCells(found, valid[at]), values[at], reader.nodatavals[band])
-            overlaps |= bool(valid.any())
-            return Rendered(values, valid)
+    def cells(bands: range, box: Box) -> Rendered:
+        nonlocal overlaps
+        values = np.empty((len(bands), *box.shape), dtype)
+        valid = np.empty((len(bands), *box.shape), bool)
+        for (_, band_method), run in groupby(bands, lambda band: ((band - bands.start) // together, methods[band])):
+            alike = tuple(run)
+            for band, found in zip(alike, warps.read(alike, band_method, box), strict=True):
+                if raster.parts == 1 and not raster.bit_coded and (span := tiles.planes[band].range):
+                    found.clip(*span, out=found)
+                valid[at := band - bands.start] = ~np.isnan(found)
+                store(SampledCells(found, valid[at]), values[at], reader.nodatavals[band])
+        overlaps |= bool(valid.any())
+        return Rendered(values, valid)
 
+    # Without the check, cells outside a world map's outline wrap around, and mislead the rows' interpolation.
+    with guarding_callbacks(), rasterio.Env(CHECK_WITH_INVERT_PROJ=raster.wrap > 0), ExitStack() as stack:
+        warps = _Warps(reader, grid, stack)
         yield cells
     if not overlaps:
         raise OptionError("no valid cell falls on the output's grid; `bounds` are in the output's CRS")

@@ -30,6 +30,7 @@ from nfcodec.runtime.progress import Progress, reported
 CellSource = Callable[[range, Box], Rendered]  # Gives some bands of a box of the output's grid.
 Fingerprints = list[Fingerprint]
 STRIP_BYTES = 2**25
+MIN_ROWS = 16
 PROBE_BYTES = 2**16
 
 
@@ -50,10 +51,21 @@ class RasterWriter:
     cells: CellSource
     threads: int
     progress: Progress
+    _whole_rows: int = 0  # How many at a time, for a format that goes row by row.
+
+    def _rows_at_a_time(self, driver: Driver) -> int:
+        """0 for a tiled format, and where even a few rows would not fit in memory."""
+        raster = self.raster
+        rows = min(STRIP_BYTES // (raster.raw_bytes // raster.height), BLOCK)
+        return 0 if driver.is_tiled or rows < MIN_ROWS else 1 << (rows.bit_length() - 1)
 
     def _strips(self, stage: str) -> Iterator[tuple[range, Box]]:
         """Bands and a box of whole blocks that hold about STRIP_BYTES."""
         raster = self.raster
+        if self._whole_rows:
+            boxes = Box(0, 0, raster.height, raster.width).blocks(self._whole_rows, raster.width)
+            strips = [(range(len(raster.bands)), box) for box in boxes]
+            return reported(strips, stage, len(strips), self.progress)
         (rows, columns) = self._block
         count = len(raster.bands)
         blocks = STRIP_BYTES // (rows * columns * np.dtype(raster.dtype).itemsize)
@@ -67,7 +79,8 @@ class RasterWriter:
     @property
     def _block(self) -> list[int]:
         """A thin raster would be mostly padding in square blocks. TIFF wants multiples of 16."""
-        return [min(-(-side // 16) * 16, BLOCK) for side in (self.raster.height, self.raster.width)]
+        sides = min(self.raster.height, self._whole_rows or BLOCK), self.raster.width
+        return [min(-(-side // 16) * 16, BLOCK) for side in sides]
 
     def _write_geotiff(self, path: Path, options: Mapping[str, Any]) -> Fingerprints:
         raster = self.raster
@@ -135,6 +148,7 @@ class RasterWriter:
             raise NfzError(f"{driver.name} did not keep {lost}, so {path.name} was not written{advice}")
 
     def write(self, path: Path, driver: Driver) -> None:
+        self._whole_rows = self._rows_at_a_time(driver)
         options = driver.creation_options(self.raster, self.threads)
         # Other formats are copied from a GeoTIFF, since most of GDAL's drivers can only copy.
         geotiff = path.with_name(path.name + ".cells") / "cells.tif"
