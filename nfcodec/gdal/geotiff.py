@@ -10,11 +10,11 @@ import msgspec
 import numpy as np
 import rasterio
 from affine import Affine
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from rasterio.control import GroundControlPoint
 from rasterio.io import MemoryFile
 
-from nfcodec.format.header import Header, Raster
+from nfcodec.format.header import ControlPoint, Header, Raster
 from nfcodec.format.validity import Nodata, fits
 from nfcodec.gdal.metadata import write_metadata
 from nfcodec.gdal.sidecar import complete_sidecar
@@ -85,10 +85,14 @@ def _point_gcp_drift() -> float:
             return float(probe.gcps[0][0].row)
 
 
+def _point_text(point: ControlPoint) -> str:
+    return msgspec.json.encode({key: value for key, value in asdict(point).items() if value != ""}).decode()
+
+
 def _as_geotiff_holds_it(raster: Raster) -> Raster:
     if raster.gcps and raster.transform:
         # A GeoTIFF has one or the other, so the points go into tags.
-        points = {str(number): msgspec.json.encode(point).decode() for number, point in enumerate(raster.gcps, 1)}
+        points = {str(number): _point_text(point) for number, point in enumerate(raster.gcps, 1)}
         return replace(raster, tags=raster.tags | {"GCPS": points | {"CRS": raster.gcp_crs or ""}})
     if raster.gcps and raster.tags.get("", {}).get("AREA_OR_POINT", "").lower() == "point":
         drift = _point_gcp_drift()
