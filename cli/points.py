@@ -109,7 +109,7 @@ def parse_table(text: str) -> Table:
             continue
         if unknown and columns is None:
             raise nfcodec.NfzError(f"the header {unknown} does not say which column is X; name them x and y")
-        if len(numbers) != 2 or any(cell.strip() for cell in row[width:] if columns):
+        if len(numbers) != 2 or len(row) < 2 or any(cell.strip() for cell in row[width:] if columns):
             raise nfcodec.NfzError(
                 f"line {line}: found {len(filled)} values; give X,Y with a dot for decimals, or a header with x and y"
             )

@@ -214,3 +214,8 @@ def test_sample_keeps_columns_and_passes_over_blank_coordinates(nfz, monkeypatch
     out = nfz("sample", path, "--keep-columns", "--resampling=nearest", "--unscale").out
     first, second = (WHOLE[0, :2] / 2).tolist()
     assert out == f'name,x,y,value\n"a;\nb",500013,5099999,{second}\n\'=1+1,,5099999,\n-5,500003,5099999,{first}\n'
+
+
+def test_a_stray_word_under_the_table_is_no_point(nfz, dem, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"name,x,y\na,500013,5099999\nend\n")))
+    assert "line 3" in nfz("sample", packed(dem)).err

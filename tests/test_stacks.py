@@ -106,3 +106,8 @@ def test_a_coarse_bound_makes_few_spikes(monkeypatch, dtype, extra):
 def test_classes_pay_for_no_links():
     classes = (terrain((600, 600), smoothness=1.2) // 40 * 37 % 251).astype("uint8")
     assert size(classes) < 1.05 * exact_plane(classes).size + 300
+
+
+def test_the_cost_of_rounding_is_estimated_from_other_cells_in_each_plane():
+    report = nfcodec.info(nfcodec.encode(steps(300, (40, 40)), effort=0, nodata=-9999, max_error=0.2))
+    assert all(abs(effect["extra_bytes"]) < 0.02 * report.bytes for effect in report.rounding) and report.rounding

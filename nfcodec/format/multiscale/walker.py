@@ -13,6 +13,7 @@ from nfcodec.format.multiscale.buffers import (
     GATHER,
     HEADS,
     INDEX_COUNT,
+    RANDOM_STATE,
     SAMPLE_COUNT,
     SAMPLE_FIELDS,
     RowBuffers,
@@ -24,6 +25,7 @@ from nfcodec.format.multiscale.buffers import (
 from nfcodec.format.multiscale.chain import Reference, sum_planes
 from nfcodec.format.multiscale.features import INPUTS, INPUTS_PER_GUIDE, MAX_GUIDES, NEIGHBOURS
 from nfcodec.format.multiscale.pyramid import Grid, Pyramid, grid_table, place
+from nfcodec.format.multiscale.rows import RANDOM_RANGE
 from nfcodec.format.multiscale.walk import walk
 from nfcodec.format.network.description import Network
 from nfcodec.format.network.forward import PackedNetworks, new_units, pack_for_kernels
@@ -32,6 +34,7 @@ from nfcodec.jit.lanes import LANES, aligned_zeros
 from nfcodec.jit.scratch import scratch
 
 OUTPUTS = 3 * HEADS
+SEED_STRIDE = 1327217885  # The golden section of RANDOM_RANGE.
 # One compiled walk serves every mode, so the side that a mode does not use needs a stand-in of the right types.
 _NO_DECODER = WalkDecoder(starts=np.empty(0, np.uint16), words=np.empty(0, np.uint16), cursor=np.empty(0, np.int64))
 _NO_ENCODER = WalkEncoder(
@@ -186,6 +189,8 @@ class Walker:
             sample_rate=sample_rate,
             counters=np.zeros(COUNTERS, np.int64),
         )
+        # With one start, every plane of a chain would be sampled at the same cells.
+        encoder.counters[RANDOM_STATE] = self.position * SEED_STRIDE % RANDOM_RANGE
         self._walk(GATHER if sample_rate else ENCODE, plane, heads, reference, _NO_DECODER, encoder)
         return encoder
 
