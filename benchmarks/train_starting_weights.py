@@ -14,15 +14,16 @@ import numpy as np
 import torch
 
 from nfcodec.api.sources import open_source
+from nfcodec.encoder.multiscale.input_choice import usual_inputs
 from nfcodec.encoder.multiscale.quantizer_config import ErrorTarget, QuantizerConfig, configs_for
 from nfcodec.encoder.multiscale.sample_analysis import SampleAnalysis
 from nfcodec.encoder.multiscale.starting_weights import SHAPES, WEIGHTS_FILE, key_of, starting_network, untrained
 from nfcodec.encoder.training.code_length import training_batches
 from nfcodec.encoder.training.loop import Schedule, Trainer
-from nfcodec.format.multiscale.walker import input_count, pack_heads
-from nfcodec.format.network.description import Network
+from nfcodec.format.multiscale.heads import pack_heads
+from nfcodec.format.multiscale.walker import Sampling, input_count
 
-STEPS = 4000
+STEPS = 10_000
 SAMPLES_PER_CASE = 40_000
 CASES_PER_STEP = 3
 # Steps in units of a raster's typical second difference, and about how many bits a cell they give.
@@ -56,22 +57,21 @@ def cases_of(path):
 
 def chained_start(network):
     """The network with a chained plane's further inputs, which it ignores."""
-
-    def widened(matrix):
-        return np.pad(matrix, ((0, 0), (0, input_count(True) - matrix.shape[1])))
-
-    return Network("relu", (widened(network.matrices[0]), *network.matrices[1:]), network.biases, widened(network.skip))
+    return network.among_inputs(np.arange(input_count(False)), input_count(True))
 
 
 def train(start, cases, single=None):
     """With the network for `single` planes, it trains that for chained ones."""
-    rng, trainer = (np.random.default_rng(0), Trainer(start, Schedule(STEPS, 0.008, "float32"), torch.device("cpu")))
     chained = single is not None
+    used, count = usual_inputs(chained), input_count(chained)
+    rng = np.random.default_rng(0)
+    trainer = Trainer(start.with_inputs(used), Schedule(STEPS, 0.008, "float32"), torch.device("cpu"))
 
     def gatherer(trial):
         def gather(latest):
-            heads = {False: pack_heads(single or latest), True: pack_heads(latest)}
-            return np.concatenate(trial.gather(heads, chained, SAMPLES_PER_CASE / trial.coded_cells(chained)))
+            latest = latest.among_inputs(used, count)
+            heads = {False: pack_heads(single or latest, True), True: pack_heads(latest, True)}
+            return trial.gather(heads, chained, Sampling(SAMPLES_PER_CASE / trial.coded_cells(chained), used))
 
         return gather
 
@@ -90,7 +90,7 @@ def train(start, cases, single=None):
             )
 
         trainer.step((torch.cat(inputs, dim=1), loss))
-    return trainer.current()
+    return trainer.current().among_inputs(used, count)
 
 
 def train_all(rasters, output, only_chained=False, shapes=SHAPES):

@@ -64,4 +64,6 @@ def main() -> None:
     # On Windows, output to a file or a pipe has a code page that lacks most characters.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(run())
+    status = run()
+    gc.freeze()  # Python would go through them all once more as it ends.
+    sys.exit(status)

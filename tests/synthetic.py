@@ -14,8 +14,9 @@ from surgery import Parts
 from nfcodec.format.container import FREQUENCIES, NETWORK, dictionary
 from nfcodec.format.entropy.integers import pack_integers
 from nfcodec.format.entropy.labels import pack_labels
-from nfcodec.format.entropy.rans import SHIFT_UNIT, write_stream
-from nfcodec.format.entropy.tables import OFFSETS, TAILS
+from nfcodec.format.entropy.rans import SHIFT_UNIT
+from nfcodec.format.entropy.rans_writing import write_stream
+from nfcodec.format.entropy.tables import OFFSETS, TAILS, TOKENS
 from nfcodec.format.frames import pack_values, zstd_compress
 from nfcodec.format.wire import block, varint
 from spec.reference_decoder import multiscale, records, scaling, seams
@@ -156,7 +157,7 @@ class RandomCorrections:
         self.rng, self.codes, self.indices = rng, [], []
 
     def read_index(self, spread, tail, offset, shift):
-        self.codes.append((spread * TAILS + tail) * OFFSETS + offset + shift * SHIFT_UNIT)
+        self.codes.append(((spread * TAILS + tail) * OFFSETS + offset) * TOKENS + shift * SHIFT_UNIT)
         self.indices.append(int(self.rng.integers(-2, 3)))
         return self.indices[-1]
 
@@ -164,7 +165,7 @@ class RandomCorrections:
         pass
 
     def __bytes__(self):
-        return write_stream(np.array(self.codes, np.int64), np.array(self.indices, np.int64))
+        return write_stream(np.array(self.codes, np.int32), np.array(self.indices, float))
 
 
 class LowBitCounter:

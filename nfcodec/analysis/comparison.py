@@ -83,7 +83,8 @@ class _Measurer:
         if self._preview and pair.band == 0:
             self._preview.add(box, before[inside], after[inside])
         row, column = np.unravel_index(apart.argmax(), apart.shape)
-        stats = ErrorStats.of_distances(before[inside], apart, usable[inside], row_areas(self.latitudes, box))
+        stats = ErrorStats.of_distances(apart, usable[inside], row_areas(self.latitudes, box))
+        stats = stats.with_range(before[inside], usable[inside])
         return stats, sums, (stats.max_error, pair.band + 1, int(box.top + row), int(box.left + column))
 
 

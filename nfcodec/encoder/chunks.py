@@ -33,7 +33,9 @@ def encode_chunk(plan: Plan, cells: ChunkCells) -> EncodedChunk:
     box = plan.layout.box(cells.tile)
     coded_box, _ = plan.layout.coded_box(cells.tile, cells.group)
     planes, repeats = plan.encode_planes(cells)
-    decoded = [(repeats.expand(plane.decoded) if repeats else plane.decoded)[box.within(coded_box)] for plane in planes]
+    decoded = [repeats.expand(plane.decoded) if repeats else plane.decoded for plane in planes]
+    inside = box.within(coded_box)
+    decoded = [np.ascontiguousarray((cells.T if plan.header.transposed else cells)[inside]) for cells in decoded]
     records = [repeats.pack() if repeats else b"", *pack_records([plane.record for plane in planes])]
     sources = [plane.crop(box.within(cells.box)) for plane in cells.planes]
     areas = row_areas(plan.latitudes, box)

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from nfcodec.format.zones import bits_of, extremes
+from nfcodec.jit.decorators import kernel_with_any_order
 from nfcodec.raster.masked_cells import MaskedCells
+
+SQUARABLE = 2.0**300  # Sums of the squares of larger numbers could overflow.
 
 
 def distances(source: np.ndarray, decoded: np.ndarray) -> np.ndarray:
@@ -18,6 +21,35 @@ def distances(source: np.ndarray, decoded: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         differences = np.subtract(decoded, source, dtype=np.result_type(source, np.float64))
     return np.abs(differences)
+
+
+@kernel_with_any_order
+def _sum_squares(source: np.ndarray, decoded: np.ndarray, usable: np.ndarray, scale: float, squares: np.ndarray) -> int:
+    """Of each row's distances times `scale`. Returns the bits of the largest distance, which sort as it does."""
+    largest = 0
+    for row in range(len(source)):
+        total = 0.0
+        for column in range(source.shape[1]):
+            difference = np.float64(decoded[row, column]) - np.float64(source[row, column])
+            apart = abs(difference) if usable[row, column] else 0.0
+            largest = max(largest, int(np.float64(apart).view(np.int64)))
+            total += (apart * scale) ** 2
+        squares[row] = total
+    return largest
+
+
+def _row_errors(source: np.ndarray, decoded: np.ndarray, usable: np.ndarray) -> tuple[float, float, np.ndarray]:
+    """The largest distance of a usable cell, a unit, and each row's sum of squared distances in that unit."""
+    if source.dtype.kind != "f" and source.itemsize == 8:
+        source, decoded = distances(source, decoded), np.zeros(source.shape)
+    source, decoded, usable = map(np.ascontiguousarray, (source, decoded, usable))
+    squares = np.empty(len(source))
+    largest = float(np.int64(_sum_squares(source, decoded, usable, 1.0, squares)).view(np.float64))
+    if not largest or 1 / SQUARABLE < largest < SQUARABLE:
+        return largest, 1.0, squares
+    unit = SQUARABLE**2 if largest > 1 else SQUARABLE**-2
+    _sum_squares(source, decoded, usable, 1 / unit, squares)
+    return largest, unit, squares if largest < np.inf else np.zeros_like(squares)
 
 
 def error_limit(bound: float, dtype: np.dtype) -> float:
@@ -32,6 +64,9 @@ def misses(source: np.ndarray, decoded: np.ndarray, limit: float) -> np.ndarray:
     """The flat positions of finite cells that are further than `limit` from their source; for 0, whose bits differ."""
     if limit == 0:
         return np.flatnonzero(bits_of(source) != bits_of(decoded))
+    largest, *_ = _row_errors(source, decoded, np.isfinite(source))
+    if largest < limit or (largest == limit < 2.0**53 and source.dtype.kind != "f"):
+        return np.zeros(0, np.int64)
     apart = distances(source, decoded).ravel()
     if source.dtype.kind != "f":
         return np.flatnonzero(apart > min(limit, 2.0**53 - 1) if limit < 2.0**64 else apart > limit)
@@ -60,38 +95,47 @@ class ErrorStats:
 
     @classmethod
     def of(cls, source: MaskedCells, decoded: np.ndarray, row_areas: np.ndarray | None = None) -> "ErrorStats":
-        identical = np.array_equal(bits_of(source.cells), bits_of(decoded))
-        apart = None if identical else distances(source.cells, decoded)
-        return cls.of_distances(source.cells, apart, source.usable(), row_areas)
+        cells = np.ascontiguousarray(source.cells)
+        usable = source._replace(cells=cells).usable()
+        stats = cls.of_differences(cells, decoded, usable, row_areas)
+        stats.identical = not stats.max_error and np.array_equal(bits_of(cells), bits_of(decoded))
+        return stats.with_range(cells, usable)
+
+    def with_range(self, source: np.ndarray, usable: np.ndarray) -> "ErrorStats":
+        if self.cells:
+            self.low, self.high = map(float, extremes(source[usable] if self.holes else source))
+        return self
 
     @classmethod
-    def of_distances(
-        cls, source: np.ndarray, apart: np.ndarray | None, usable: np.ndarray, row_areas: np.ndarray | None
+    def of_differences(
+        cls, source: np.ndarray, decoded: np.ndarray, usable: np.ndarray, row_areas: np.ndarray | None
     ) -> "ErrorStats":
-        """Uses up `apart`, which is None for identical bits."""
+        """All but the source's range, and whether the bits are identical."""
         row_areas = np.ones(len(usable)) if row_areas is None else row_areas
-        holes = not usable.all()
-        counts = np.count_nonzero(usable, axis=1) if holes else np.full(len(usable), usable.shape[1])
-        stats = cls(int(counts.sum()), weight=float((counts * row_areas).sum()), holes=holes, identical=apart is None)
-        if stats.cells:
-            stats.low, stats.high = map(float, extremes(source[usable] if holes else source))
-        if apart is not None:
-            if holes:
-                apart[~usable] = 0
-            stats.max_error = float(apart.max())
-            if 0 < stats.max_error < np.inf:
-                apart /= stats.max_error
-                squares = np.einsum("ij,ij->i", apart, apart)
-                stats.root_squares = float(np.sqrt(squares.sum())) * stats.max_error
-                stats.weighted_root_squares = float(np.sqrt((squares * row_areas).sum())) * stats.max_error
-        return stats
+        cells = int(np.count_nonzero(usable))
+        holes = cells < usable.size
+        weight = (usable.sum(axis=1, dtype=np.int32) * row_areas).sum() if holes else row_areas.sum() * usable.shape[1]
+        largest, unit, squares = _row_errors(source, decoded, usable)
+        return cls(
+            cells=cells,
+            root_squares=math.sqrt(squares.sum()) * unit,
+            weight=float(weight),
+            weighted_root_squares=math.sqrt((squares * row_areas).sum()) * unit,
+            max_error=largest,
+            holes=holes,
+            identical=not largest,
+        )
+
+    @classmethod
+    def of_distances(cls, apart: np.ndarray, usable: np.ndarray, row_areas: np.ndarray | None) -> "ErrorStats":
+        return cls.of_differences(np.zeros(apart.shape), apart.astype(np.float64), usable, row_areas)
 
     def __add__(self, other: "ErrorStats") -> "ErrorStats":
         return ErrorStats(
             self.cells + other.cells,
-            float(np.hypot(self.root_squares, other.root_squares)),
+            math.hypot(self.root_squares, other.root_squares),
             self.weight + other.weight,
-            float(np.hypot(self.weighted_root_squares, other.weighted_root_squares)),
+            math.hypot(self.weighted_root_squares, other.weighted_root_squares),
             max(self.max_error, other.max_error),
             min(self.low, other.low),
             max(self.high, other.high),
@@ -111,4 +155,4 @@ class ErrorStats:
 def root_mean_square(differences: np.ndarray) -> float:
     """Over those that are not NaN."""
     apart = np.abs(differences).reshape(1, -1)
-    return ErrorStats.of_distances(apart, apart, ~np.isnan(apart), None).rmse if apart.size else 0.0
+    return ErrorStats.of_distances(apart, ~np.isnan(apart), None).rmse if apart.size else 0.0

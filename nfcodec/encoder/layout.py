@@ -8,6 +8,7 @@ from nfcodec.format.limits import MAX_GROUP_PLANES, MAX_TILE_SIDE
 
 TILE_SIDE = 512
 THIN = 64
+MIN_FAST_ROW = 200
 # A chain decodes whole, so this bounds the time to read one cell. A plane's fixed work counts as some cells too.
 CHUNK_CELLS = 1_600_000
 PLANE_OVERHEAD_CELLS = 7000
@@ -46,6 +47,11 @@ def tile_shape(raster: Raster) -> tuple[int, int]:
         return rows, columns
     # A quarter more is better than another row or column of tiles.
     return _even_side(raster.height, rows * 5 // 4), _even_side(raster.width, columns * 5 // 4)
+
+
+def is_transposed(raster: Raster) -> bool:
+    """The walk takes a row at a time, so it is slow on short rows."""
+    return raster.width < min(MIN_FAST_ROW, raster.height / 2)
 
 
 def plane_groups(raster: Raster) -> list[range]:

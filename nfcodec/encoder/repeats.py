@@ -1,69 +1,114 @@
 """Finds the cells of a chunk that repeat a neighbour in every plane."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from nfcodec.format.repeats import ABOVE, LEFT, Repeats
 from nfcodec.format.zones import bits_of
+from nfcodec.jit.decorators import kernel
 from nfcodec.raster.masked_cells import MaskedCells
 
 MIN_SHARE = 0.03
-# Neighbours that differ by fewer bins than this, over all planes, are equal by chance and cost little anyway.
-MIN_BINS_APART = 12.0
+# Neighbours whose difference takes fewer bits than this, over all planes, are equal by chance and cost little anyway.
+MIN_SAVED_BITS = 1.85
+MAX_SHORT_RUN = 8  # Longer runs are flat ground or nodata, which zones take care of.
+SURVEYED_PLANES = 16
 MIN_LINES = 8
 SURVEYED_LINES = 8
 
 
-def _equal_to_left(planes: list[np.ndarray]) -> np.ndarray:
-    equal = np.zeros(planes[0].shape, bool)
+def _equal_to_left(planes: list[MaskedCells]) -> np.ndarray:
+    equal = np.zeros_like(planes[0].cells, bool)
     equal[:, 1:] = True
-    for cells in planes:
+    for cells in _bits_and_masks(planes):
         equal[:, 1:] &= cells[:, 1:] == cells[:, :-1]
         if not equal.any():
             break
     return equal
 
 
-def _single_repeats(equal: np.ndarray) -> np.ndarray:
-    """Those in runs of a few cells. Longer runs are flat ground or nodata, which zones take care of."""
-    padded = np.pad(equal, ((0, 0), (4, 4)))
-    windows = np.lib.stride_tricks.sliding_window_view(padded, 9, axis=1)
-    return np.asarray(equal & ~windows.all(axis=2))
+class _Survey(NamedTuple):
+    """What a few rows show."""
+
+    may_have_runs: bool  # Of equal columns.
+    pays_to_link: bool  # Cells to their left neighbours.
 
 
-def _column_runs(planes: list[np.ndarray]) -> np.ndarray:
-    """All ones, unless many columns repeat the one before them."""
-    width = planes[0].shape[1]
-    ones = np.ones(width, np.int64)
-    surveyed = _equal_to_left([cells[:: len(cells) // SURVEYED_LINES + 1] for cells in planes]).all(axis=0)
-    if np.count_nonzero(surveyed) < MIN_SHARE * width:
-        return ones
-    runs = np.diff(np.flatnonzero(~_equal_to_left(planes).all(axis=0)), append=width)
-    # A few long runs are a margin of nodata, or the sea.
-    return runs if np.count_nonzero(runs > 1) >= max(MIN_LINES, MIN_SHARE * len(runs)) else ones
+@kernel
+def _count_repeats(bits: np.ndarray, equal: np.ndarray) -> tuple[int, int]:
+    """In (planes, rows, columns): the columns that repeat the one before, and the cells in short runs of repeats."""
+    planes, rows, columns = bits.shape
+    short_repeats = 0
+    for row in range(rows):
+        run = 0
+        for column in range(1, columns):
+            plane = 0
+            while plane < planes and bits[plane, row, column] == bits[plane, row, column - 1]:
+                plane += 1
+            is_equal = plane == planes
+            equal[column] += is_equal
+            run = (run + 1) * is_equal
+            short_repeats += 0 < run <= MAX_SHORT_RUN
+    repeated_columns = 0
+    for column in range(columns):
+        repeated_columns += equal[column] == rows
+    return repeated_columns, short_repeats
 
 
-def _pays_to_link(planes: list[MaskedCells], bits: list[np.ndarray], step: float, transposed: bool) -> bool:
-    """From a few rows, or with `transposed` a few columns."""
-
-    def lines(cells: np.ndarray) -> np.ndarray:
-        cells = cells.T if transposed else cells
-        return cells[:: len(cells) // SURVEYED_LINES + 1]
-
-    equal = _equal_to_left(list(map(lines, bits)))
-    if np.count_nonzero(equal) < MIN_SHARE * equal.size:
-        return False
-    with np.errstate(all="ignore"):
-        rises = [np.abs(np.diff(lines(plane.cells).astype(np.float64)))[~equal[:, 1:]] for plane in planes[:16]]
+@kernel
+def _typical_bits(numbers: np.ndarray, step: float) -> float:
+    """For each plane of (planes, cells), about what it costs to code a cell that differs from the one before."""
+    total = 0.0
+    for cells in numbers:
         # On floats, the smallest rises tell the lattice that they may be on.
-        bins = [
-            np.median(found) / max(step, found.min())
-            for rise in rises
-            if len(found := rise[(rise > 0) & (rise < np.inf)])
-        ]
-    saved_bits = np.log2(np.array(bins) + 1).sum() * len(planes) / len(rises)
-    share = np.count_nonzero(_single_repeats(equal)) / equal.size
+        smallest = np.inf
+        octaves = 0.0
+        count = 0
+        for at in range(1, len(cells)):
+            rise = abs(cells[at] - cells[at - 1])
+            counts = 0 < rise < np.inf
+            smallest = min(smallest, rise if counts else np.inf)
+            octaves += np.float64(rise).view(np.int64) / 2.0**52 - 1023 if counts else 0.0
+            count += counts
+        if count:
+            total += np.log2(2.0 ** min(octaves / count - np.log2(max(step, smallest)), 64.0) + 1)
+    return total / len(numbers)
+
+
+def _survey(planes: list[MaskedCells], step: float) -> _Survey:
+    rows = slice(None, None, len(planes[0].cells) // SURVEYED_LINES + 1)
+    bits = np.array([cells[rows] for cells in _bits_and_masks(planes)], np.int64)
+    width = bits.shape[2]
+    repeated_columns, short_repeats = _count_repeats(bits, np.zeros(width, np.int64))
+    share = short_repeats / bits[0].size
+    saved_bits = 0.0
+    if share > MIN_SHARE:
+        with np.errstate(all="ignore"):
+            numbers = np.array([plane.cells[rows] for plane in planes[:SURVEYED_PLANES]], np.float64)
+        saved_bits = _typical_bits(numbers.reshape(len(numbers), -1), step) * len(planes)
     # Chance alone makes about one cell in twice as many bins equal.
-    return bool(saved_bits > np.log2(MIN_BINS_APART + 1) / 2 and share > MIN_SHARE + 2.0 ** (0.5 - saved_bits))
+    pays = saved_bits > MIN_SAVED_BITS and share > MIN_SHARE + 2.0 ** (0.5 - saved_bits)
+    return _Survey(repeated_columns >= MIN_SHARE * width, pays)
+
+
+def _bits_and_masks(planes: list[MaskedCells]) -> list[np.ndarray]:
+    return [bits_of(plane.cells) for plane in planes] + [plane.mask for plane in planes if plane.mask is not None]
+
+
+def _column_runs(planes: list[MaskedCells], survey: _Survey) -> np.ndarray:
+    """All ones, unless many columns repeat the one before them."""
+    width = planes[0].cells.shape[1]
+    if survey.may_have_runs:
+        runs = np.diff(np.flatnonzero(~_equal_to_left(planes).all(axis=0)), append=width)
+        # A few long runs are a margin of nodata, or the sea.
+        if np.count_nonzero(runs > 1) >= max(MIN_LINES, MIN_SHARE * len(runs)):
+            return runs
+    return np.ones(width, np.int64)
+
+
+def _transposed(planes: list[MaskedCells]) -> list[MaskedCells]:
+    return [plane.transposed() for plane in planes]
 
 
 def reduced(plane: MaskedCells, repeats: Repeats) -> MaskedCells:
@@ -74,19 +119,20 @@ def reduced(plane: MaskedCells, repeats: Repeats) -> MaskedCells:
 
 def find_repeats(planes: list[MaskedCells], step: float, may_link: bool = True) -> Repeats | None:
     """`step` is the width of the quantizer's bins, or 0. Links help only planes that are walked."""
-
-    def bits_and_masks(planes: list[MaskedCells]) -> list[np.ndarray]:
-        return [bits_of(plane.cells) for plane in planes] + [plane.mask for plane in planes if plane.mask is not None]
-
-    bits = bits_and_masks(planes)
-    repeats = Repeats(_column_runs([cells.T for cells in bits]), _column_runs(bits), None)
-    planes = [reduced(plane, repeats) for plane in planes]
-    bits = bits_and_masks(planes)
+    turned = _transposed(planes)
+    down, across = _survey(turned, step), _survey(planes, step)
+    if not any((*down, *across)):
+        return None
+    repeats = Repeats(_column_runs(turned, down), _column_runs(planes, across), None)
+    if repeats.has_runs:
+        planes = [reduced(plane, repeats) for plane in planes]
+        turned = _transposed(planes)
+        down, across = _survey(turned, step), _survey(planes, step)
     links = np.zeros(repeats.shape, np.uint8)
-    if may_link and _pays_to_link(planes, bits, step, transposed=True):
-        links[_equal_to_left([cells.T for cells in bits]).T] = ABOVE
-    if may_link and _pays_to_link(planes, bits, step, transposed=False):
-        links[_equal_to_left(bits) & (links == 0)] = LEFT
+    if may_link and down.pays_to_link:
+        links[_equal_to_left(turned).T] = ABOVE
+    if may_link and across.pays_to_link:
+        links[_equal_to_left(planes) & (links == 0)] = LEFT
     if links.any():
         return Repeats(repeats.row_runs, repeats.column_runs, links)
     return repeats if repeats.has_runs else None

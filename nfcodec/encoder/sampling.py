@@ -46,6 +46,12 @@ class Sample(NamedTuple):
     scale: float  # From a total over the windows to one over the raster.
     usable_cells: float  # In the whole raster, over the sampled planes.
 
+    def transposed(self) -> "Sample":
+        windows = [
+            SampleWindow(box.transposed(), [plane.transposed() for plane in planes]) for box, planes in self.windows
+        ]
+        return self._replace(windows=windows)
+
     def thinned(self, cells: int, side: int) -> "Sample":
         """Evenly spread blocks that hold about `cells` cells, if there are more."""
         if sum(window.cells for window in self.windows) <= cells:

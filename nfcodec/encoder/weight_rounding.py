@@ -1,5 +1,6 @@
 """Rounds trained weights to what a file can hold."""
 
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -50,3 +51,8 @@ def round_network(network: Network, weights: WeightFormat, coarseness: float = 0
         matrices, scales = zip(*(round_to_int8(matrix, coarseness) for matrix in network.matrices), strict=True)
         arrays[: len(matrices)] = matrices
     return StoredNetwork(Network.from_arrays(network.activation, arrays), weights, scales)
+
+
+def with_fastest_arithmetic(stored: StoredNetwork) -> StoredNetwork:
+    """For a multiscale network. Fixed point would round away the digits that float weights were chosen for."""
+    return replace(stored, fixed_point=stored.format == "int8" and stored.network.activation == "relu")

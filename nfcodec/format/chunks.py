@@ -9,11 +9,10 @@ from nfcodec.errors import FormatError
 from nfcodec.format.container import Front
 from nfcodec.format.field import FieldSurface
 from nfcodec.format.header import Field, Multiscale
-from nfcodec.format.multiscale.buffers import HEADS
+from nfcodec.format.multiscale.heads import HEADS, OUTPUTS, Heads, pack_heads
 from nfcodec.format.multiscale.plane import decode_plane
-from nfcodec.format.multiscale.walker import OUTPUTS, Walker, input_count, pack_heads
+from nfcodec.format.multiscale.walker import Walker, input_count
 from nfcodec.format.network.description import Network
-from nfcodec.format.network.forward import PackedNetworks
 from nfcodec.format.network.weights import unpack_network
 from nfcodec.format.records import RawRecord, RecordParser, may_share_stream
 from nfcodec.format.repeats import MARK, Repeats
@@ -59,14 +58,15 @@ def _field_surface(front: Front, field: Field) -> FieldSurface:
     return FieldSurface(field, _networks(front, skips=0)[0], frequencies)
 
 
-def _multiscale_heads(front: Front) -> list[PackedNetworks]:
+def _multiscale_heads(front: Front) -> list[Heads]:
     found = [(network.sizes[0], network.sizes[-1]) for network in front.header.networks]
     modelled = [plane for plane in front.header.planes if plane.network is not None]
     if {(plane.network, (input_count(plane.guides + plane.chained), OUTPUTS)) for plane in modelled} != set(
         enumerate(found)
     ):
         raise FormatError("a network does not fit its planes")
-    return [pack_heads(network) for network in _networks(front, skips=HEADS)]
+    pairs = zip(_networks(front, skips=HEADS), front.header.networks, strict=True)
+    return [pack_heads(network, architecture.fixed_point) for network, architecture in pairs]
 
 
 class Model:
@@ -92,6 +92,8 @@ def decode_chunk(
     header = model.header
     tile, group = model.layout.locate(chunk)
     box, edges = model.layout.coded_box(tile, group)
+    if header.transposed:
+        box, edges = box.transposed(), edges.transposed()
     cursor = Cursor(records)
     repeats = None
     if model.version > 1 and model.surface is None and cursor.peek() == MARK:
@@ -138,4 +140,4 @@ def decode_chunk(
     if cursor.remaining:
         raise FormatError("it has bytes past its end")
     rows, columns = (-(-side >> wanted_grid) for side in model.layout.box(tile).shape)
-    return [cells[:rows, :columns] for cells in planes]
+    return [(cells.T.copy() if header.transposed else cells)[:rows, :columns] for cells in planes]

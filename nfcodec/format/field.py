@@ -7,7 +7,8 @@ from nfcodec.format.header import Field
 from nfcodec.format.network.description import Network
 from nfcodec.format.network.forward import evaluate, pack_for_kernels, sine_of_turns
 from nfcodec.jit.decorators import kernel
-from nfcodec.jit.lanes import LANES, load, store
+from nfcodec.jit.lanes import load, store
+from nfcodec.jit.vectors import LANES
 
 SMALLEST_OUTPUT = 2.0**-60
 

@@ -178,6 +178,7 @@ class Architecture(HeaderObject):
     sizes: Annotated[
         list[Annotated[int, Meta(ge=1, le=MAX_LAYER_UNITS)]], Meta(min_length=2, max_length=MAX_LAYERS + 2)
     ]
+    fixed_point: bool = False  # Whether it is evaluated in integers.
 
     @property
     def parameters(self) -> int:
@@ -259,6 +260,7 @@ class Header(HeaderObject):
     notes: Notes
     tile: tuple[TileSide, TileSide] = (512, 512)
     networks: Annotated[list[Architecture], Meta(max_length=MAX_NETWORKS)] = []
+    transposed: bool = False  # Whether chunks hold their boxes with rows and columns swapped.
 
     def check(self, version: int) -> None:
         """The rules that span its parts."""
@@ -270,6 +272,11 @@ class Header(HeaderObject):
         require(longest * cells <= MAX_CHUNK_CELLS, f"a chunk has more than {MAX_CHUNK_CELLS} cells")
         is_first_version = longest <= MAX_VERSION_1_GROUP_PLANES and not any(plane.chained for plane in planes)
         require(version > 1 or is_first_version, "version 1 has neither long groups nor chains")
+        is_new_multiscale = version > 1 and isinstance(self.model, Multiscale)
+        require(is_new_multiscale or not self.transposed, "its chunks cannot be transposed")
+        for network in self.networks:
+            is_allowed = is_new_multiscale and network.activation == "relu"
+            require(is_allowed or not network.fixed_point, "this network cannot be evaluated in fixed point")
         shape = (len(raster.bands), raster.height, raster.width)
         require(raster.variable is None or raster.variable.raster_shape == shape, "the variable is not the raster")
         require(len(planes) == raster.planes, "the groups do not hold the bands' planes")

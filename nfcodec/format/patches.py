@@ -14,7 +14,8 @@ class Patches(NamedTuple):
     values: np.ndarray
 
     def apply(self, cells: np.ndarray) -> None:
-        cells.put(self.positions, self.values)
+        if len(self.positions):
+            cells.put(self.positions, self.values)
 
     def thinned(self, grid: int, columns: int) -> "Patches":
         """Those on every 2^grid-th row and column of a box with this many columns, with their positions there."""

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nfcodec.errors import FormatError
-from nfcodec.format.entropy.rans import write_stream
+from nfcodec.format.entropy.rans import states_its_count
+from nfcodec.format.entropy.rans_writing import write_stream
 from nfcodec.format.frames import pack_values, unpack_values
 from nfcodec.format.multiscale import near_lattice
 from nfcodec.format.multiscale.chain import Reference
@@ -149,6 +150,12 @@ class RecordParser:
         )
         return ZonedRecord(zones, self._multiscale(method, zones, chained) if multiscale and zones.any_coded else None)
 
+    def _stream(self) -> bytes:
+        stream = self._cursor.block()
+        if self._version == 1 and states_its_count(stream):
+            raise FormatError("its corrections are cut short")
+        return stream
+
     def _multiscale(self, method: int, zones: Zones, chained: bool) -> MultiscalePart:
         cursor = self._cursor
         if method & SAME_STREAM and not (self._scaling and may_share_stream(self._shape)):
@@ -166,7 +173,7 @@ class RecordParser:
             first_level=first_level,
             reference=Reference.parse(cursor, self._position) if chained else None,
             seams=cursor.block() if has_seams(scaling, self._edges) else None,
-            corrections=Corrections(None if method & SAME_STREAM else cursor.block()),
+            corrections=Corrections(None if method & SAME_STREAM else self._stream()),
             low_bits=cursor.block() if scaling.has_low_bits else None,
             patches=Patches(NO_CELLS, np.zeros(0, dtype))
             if method & NO_PATCHES

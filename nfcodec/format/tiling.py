@@ -25,6 +25,9 @@ class Box(NamedTuple):
     def grown(self, before: int, after: int) -> "Box":
         return Box(self.top - before, self.left - before, self.bottom + after, self.right + after)
 
+    def transposed(self) -> "Box":
+        return Box(self.left, self.top, self.right, self.bottom)
+
     def clipped(self, outer: "Box") -> "Box":
         top = max(self.top, outer.top)
         left = max(self.left, outer.left)
@@ -45,6 +48,9 @@ class Edges(NamedTuple):
     left: bool = False
     bottom: bool = False
     right: bool = False
+
+    def transposed(self) -> "Edges":
+        return Edges(self.left, self.top, self.right, self.bottom)
 
 
 class Tiling:

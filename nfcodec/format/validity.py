@@ -1,5 +1,7 @@
 """Which cells are nodata, as GDAL sees it, and how values become cells. Spec: 3, Header."""
 
+from functools import lru_cache
+
 import numpy as np
 
 Nodata = int | float | None
@@ -7,6 +9,7 @@ Nodata = int | float | None
 EPSILON = float(np.finfo(np.float32).eps)
 
 
+@lru_cache(maxsize=64, typed=True)
 def fits(nodata: Nodata, dtype: np.dtype) -> bool:
     if nodata is None:
         return False

@@ -6,6 +6,7 @@ from numpy.typing import DTypeLike
 from nfcodec.errors import FormatError
 
 MAX_VARINT_BYTES = 9
+PAST_THE_END = "a field runs past the end of its data"
 
 
 def varint(number: int) -> bytes:
@@ -52,29 +53,33 @@ class Cursor:
         return len(self._data) - self._position
 
     def take(self, count: int) -> bytes:
-        if count > self.remaining:
-            raise FormatError("a field runs past the end of its data")
+        start = self._position
+        if start + count > len(self._data):
+            raise FormatError(PAST_THE_END)
         self._position += count
-        return self._data[self._position - count : self._position]
+        return self._data[start : start + count]
 
     def peek(self) -> int | None:
-        return self._data[self._position] if self.remaining else None
+        return self._data[self._position] if self._position < len(self._data) else None
 
     def signed_varint(self) -> int:
-        half, negative = divmod(self.varint(), 2)
-        return -half - 1 if negative else half
+        number = self.varint()
+        return ~(number >> 1) if number & 1 else number >> 1
 
     def byte(self) -> int:
-        return self.take(1)[0]
+        if self._position >= len(self._data):
+            raise FormatError(PAST_THE_END)
+        self._position += 1
+        return self._data[self._position - 1]
 
     def varint(self) -> int:
-        number = 0
-        for position in range(MAX_VARINT_BYTES):
-            byte = self.byte()
-            number |= (byte & 0x7F) << 7 * position
-            if byte < 0x80:
-                return number
-        raise FormatError("a number is too long")
+        number = shift = 0
+        while (byte := self.byte()) >= 0x80:
+            number |= (byte & 0x7F) << shift
+            shift += 7
+            if shift == 7 * MAX_VARINT_BYTES:
+                raise FormatError("a number is too long")
+        return number | byte << shift
 
     def block(self) -> bytes:
         return self.take(self.varint())

@@ -8,7 +8,7 @@ Spec: 6, Records and zones.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
@@ -20,54 +20,79 @@ from nfcodec.jit.decorators import inlined, kernel
 # The model codes the cell; it is exact and helps predict its neighbours; it is exact and does not.
 CODED, GIVEN, HOLE = range(3)
 MAX_ZONES = 256
-STRETCH = 256  # Cells that are clamped as one vector loop if they share a zone.
+STRETCH = 128  # Cells that are treated in one vector loop if they share a zone.
+_SIGNED = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 
 
 def bits_of(values: np.ndarray) -> np.ndarray:
-    return values.view(f"i{values.itemsize}")
+    return values.view(_SIGNED[values.itemsize])
 
 
-def _flips(dtype: np.dtype) -> tuple[int, int]:
+@cache
+def _flips(dtype: np.dtype) -> np.ndarray:
     """What turns bits into integers in the values' order: flips for every value, and for negative ones."""
     sign = -1 << (8 * dtype.itemsize - 1)
-    return (sign if dtype.kind == "u" else 0), (~sign if dtype.kind == "f" else 0)
+    return np.array([sign if dtype.kind == "u" else 0, ~sign if dtype.kind == "f" else 0], _SIGNED[dtype.itemsize])
+
+
+@lru_cache(maxsize=16)
+def one_zone_labels(shape: tuple[int, ...]) -> np.ndarray:
+    """They are shared, and must stay as they are."""
+    return np.zeros(shape, np.uint8)
 
 
 @inlined
-def _rank(bits: int, flips: tuple[int, int]) -> int:
-    return bits ^ flips[0] ^ (flips[1] if bits < 0 else 0)
+def _rank(bits: int, always: int, if_negative: int) -> int:
+    """It keeps the type of `bits`, so that a vector holds more of them."""
+    return type(bits)(bits ^ always ^ (if_negative if bits < 0 else 0))
 
 
 @inlined
-def _clamped(bits: int, low: int, high: int, flips: tuple[int, int]) -> int:
-    return _rank(min(max(_rank(bits, flips), _rank(low, flips)), _rank(high, flips)), flips)
+def _clamped(bits: int, low: int, high: int, always: int, if_negative: int) -> int:
+    rank = max(_rank(bits, always, if_negative), _rank(low, always, if_negative))
+    return _rank(min(rank, _rank(high, always, if_negative)), always, if_negative)
+
+
+@inlined
+def is_uniform(labels: np.ndarray) -> bool:
+    differences = np.uint8(0)
+    for at in range(len(labels)):
+        differences = np.uint8(differences | labels[at] ^ labels[0])
+    return not differences
 
 
 @kernel
-def _confine(
-    cells: np.ndarray, labels: np.ndarray, lows: np.ndarray, highs: np.ndarray, flips: tuple[int, int]
-) -> None:
+def _confine(cells: np.ndarray, labels: np.ndarray, lows: np.ndarray, highs: np.ndarray, flips: np.ndarray) -> None:
     # On bits, so that signed zeros, NaN payloads and subnormals come out the same everywhere.
-    for start in range(0, len(cells), STRETCH):
-        stretch = cells[start : start + STRETCH]
-        stretch_labels = labels[start : start + STRETCH]
-        differences = np.uint8(0)
-        for at in range(len(stretch_labels)):
-            differences = np.uint8(differences | stretch_labels[at] ^ stretch_labels[0])
-        if differences:
-            for at in range(len(stretch_labels)):
-                stretch[at] = _clamped(stretch[at], lows[stretch_labels[at]], highs[stretch_labels[at]], flips)
-        else:
+    always = flips[0]
+    if_negative = flips[1]
+    step = STRETCH if len(lows) > 1 else len(cells)
+    for start in range(0, len(cells), step):
+        stretch = cells[start : start + step]
+        stretch_labels = labels[start : start + step]
+        if len(lows) == 1 or is_uniform(stretch_labels):
             low = lows[stretch_labels[0]]
             high = highs[stretch_labels[0]]
-            for at in range(len(stretch_labels)):
-                stretch[at] = _clamped(stretch[at], low, high, flips)
+            for at in range(len(stretch)):
+                stretch[at] = _clamped(stretch[at], low, high, always, if_negative)
+        else:
+            for at in range(len(stretch)):
+                label = stretch_labels[at]
+                stretch[at] = _clamped(stretch[at], lows[label], highs[label], always, if_negative)
 
 
 @kernel
 def _look_up(table: np.ndarray, labels: np.ndarray, found: np.ndarray) -> None:
-    for at in range(len(labels)):
-        found[at] = table[labels[at]]
+    for start in range(0, len(labels), STRETCH):
+        stretch = found[start : start + STRETCH]
+        stretch_labels = labels[start : start + STRETCH]
+        if is_uniform(stretch_labels):
+            value = table[stretch_labels[0]]
+            for at in range(len(stretch)):
+                stretch[at] = value
+        else:
+            for at in range(len(stretch)):
+                stretch[at] = table[stretch_labels[at]]
 
 
 def extremes(values: np.ndarray) -> np.ndarray:
@@ -99,12 +124,11 @@ class Zones:
         return CODED in self.roles.tobytes()
 
     def coded_range(self) -> np.ndarray:
+        roles = self.roles.tobytes()
+        zone = roles.index(CODED)
+        if roles.count(CODED) == 1 and self.lows[zone] < self.highs[zone]:
+            return np.array((self.lows[zone], self.highs[zone]), self.lows.dtype)
         coded = self.roles == CODED
-        if (
-            np.count_nonzero(coded) == 1
-            and (span := np.concatenate([self.lows[coded], self.highs[coded]]))[0] < span[1]
-        ):
-            return span
         return extremes(np.concatenate([self.lows[coded], self.highs[coded]]))
 
     def thinned(self, grid: int) -> "Zones":
@@ -122,9 +146,11 @@ class Zones:
         return Zones(self.labels, self.roles, lows, highs)
 
     def cell_roles(self) -> np.ndarray:
-        roles = np.full(self.labels.shape, self.roles[0])
+        roles = np.empty(self.labels.shape, np.uint8)
         if len(self.roles) > 1:
             _look_up(self.roles, self.labels.ravel(), roles.ravel())
+        else:
+            roles.fill(self.roles[0])
         return roles
 
     def confine(self, cells: np.ndarray) -> np.ndarray:
@@ -143,10 +169,13 @@ class Zones:
         return alike and np.array_equal(self.labels, other.labels)
 
     def pack_bounds(self) -> bytes:
-        bounds = np.stack([self.lows, self.highs], axis=1).astype(self.lows.dtype.newbyteorder("<"))
-        pairs = zip(self.roles, bounds, strict=True)
-        entries = [bytes([role]) + pair[: 2 if role == CODED else 1].tobytes() for role, pair in pairs]
-        return bytes([len(entries) - 1]) + b"".join(entries)
+        stored = self.lows.dtype.newbyteorder("<")
+        lows, highs = (bounds.astype(stored).tobytes() for bounds in (self.lows, self.highs))
+        packed = bytes([len(self.roles) - 1])
+        for zone, role in enumerate(self.roles.tolist()):
+            place = slice(zone * stored.itemsize, (zone + 1) * stored.itemsize)
+            packed += bytes([role]) + lows[place] + (highs[place] if role == CODED else b"")
+        return packed
 
     def _bound_bits(self) -> list[list[int]]:
         return [*map(list, zip(bits_of(self.lows).tolist(), bits_of(self.highs).tolist(), strict=True))]
@@ -156,7 +185,7 @@ class Zones:
         if self.lows.dtype != earlier.lows.dtype or self.roles.tobytes() != earlier.roles.tobytes():
             return None
         moves = []
-        for role, now, before in zip(self.roles, self._bound_bits(), earlier._bound_bits(), strict=True):
+        for role, now, before in zip(self.roles.tolist(), self._bound_bits(), earlier._bound_bits(), strict=True):
             if role == CODED:
                 moves += [now[0] - before[0], now[1] - before[1]]
             elif now != before:
@@ -168,15 +197,16 @@ class Zones:
         return packed if len(packed) < 2 + len(moves) * self.lows.itemsize + 2 * len(self.roles) - 2 else None
 
     def _moved(self, cursor: Cursor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        bits = self._bound_bits()
         shift = cursor.byte() if self.any_coded else 0
-        for role, pair in zip(self.roles.tolist(), bits, strict=True):
-            if role == CODED:
-                pair[:] = [bound + (cursor.signed_varint() << shift) for bound in pair]
         size = self.lows.itemsize
-        wrapped = [[bound % 2 ** (8 * size) for bound in side] for side in zip(*bits, strict=True)]
-        lows, highs = np.array(wrapped, f"u{size}").view(self.lows.dtype)
-        return self.roles, lows, highs
+        lows = bits_of(self.lows).tolist()
+        highs = bits_of(self.highs).tolist()
+        for zone, role in enumerate(self.roles.tolist()):
+            if role == CODED:
+                lows[zone] += cursor.signed_varint() << shift
+                highs[zone] += cursor.signed_varint() << shift
+        wrapped = np.array([bits & ((1 << 8 * size) - 1) for bits in lows + highs], f"u{size}").view(self.lows.dtype)
+        return self.roles, wrapped[: len(lows)], wrapped[len(lows) :]
 
     @classmethod
     def unpack(
@@ -191,15 +221,17 @@ class Zones:
             if len(labelled.roles) != len(roles):
                 raise FormatError("it refers to zones that it does not have")
             return cls(labelled.labels, roles, lows, highs)
-        labels = unpack_labels(cursor.block(), shape, len(roles)) if len(roles) > 1 else np.zeros(shape, np.uint8)
+        labels = unpack_labels(cursor.block(), shape, len(roles)) if len(roles) > 1 else one_zone_labels(shape)
         return cls(labels, roles, lows, highs)
 
 
 def _read_bounds(cursor: Cursor, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    count = cursor.byte() + 1
-    roles = np.empty(count, np.uint8)
-    bounds = np.empty((2, count), dtype)
-    for zone in range(count):
-        roles[zone] = role = cursor.byte()
-        bounds[:, zone] = cursor.array(dtype, 2 if role == CODED else 1)
-    return roles, bounds[0], bounds[1]
+    roles = bytearray()
+    lows = highs = b""
+    for _ in range(cursor.byte() + 1):
+        roles.append(cursor.byte())
+        low = cursor.take(dtype.itemsize)
+        lows += low
+        highs += cursor.take(dtype.itemsize) if roles[-1] == CODED else low
+    bounds = Cursor(lows + highs).array(dtype, 2 * len(roles))
+    return np.frombuffer(roles, np.uint8), bounds[: len(roles)], bounds[len(roles) :]

@@ -18,6 +18,8 @@ from nfcodec.jit.subroutines import SubroutineCompiler
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 # numba compiles a callee again for each constant or narrower integer that it is given. This makes it a plain one.
 int64: Any = np.int64
+# An unsigned index spares numba's test for a negative one, which also keeps loops from being vectorized.
+unsigned: Any = np.uint64
 _ROOT = Path(__file__).parents[2]
 # Parsing the modules would add a twentieth of a second to every command.
 _IMPORT = re.compile(r"^ *(?:from (nfcodec[\w.]*) import (\([^)]*|.*)|import (nfcodec[\w.]*))", re.MULTILINE)
@@ -59,13 +61,18 @@ def _fingerprint(module: str) -> int:
     return zlib.crc32(b"".join(_source_of(name) or b"" for name in sorted(dependencies(module))))
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile a function that Python calls, and keep the result on disk."""
     checked = "_checked" if numba.config.BOUNDSCHECK else ""
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}{checked}"
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(**_OPTIONS, **options)(function)
     dispatcher._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
     return dispatcher
+
+
+def kernel_with_any_order(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel whose sums may be reordered, and so vectorized. No decoded cell may depend on it."""
+    return kernel(function, fastmath={"reassoc"})
 
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,85 +1,45 @@
-"""`Lanes`: a numba value that holds one float32 for each of LANES cells.
+"""`Lanes`: a numba value that holds one number for each of LANES cells. Unless said otherwise, it is a float32.
 
-Every operation is one IEEE operation on each lane, so no result depends on LANES or on the CPU. A number
-beside a Lanes is rounded to float32 and repeated. Explicit vectors keep sums in registers, which the
+Every operation is one IEEE or wrapping operation on each lane, so no result depends on LANES or on the CPU. A number
+beside a Lanes is rounded to its type and repeated. Explicit vectors keep sums in registers, which the
 auto-vectorizer does not do for loops as short as a small network's.
 """
 
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
-import numba
-import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, codegen, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core import types
+from numba.extending import intrinsic, overload
 
-_CPU_FEATURES = numba.config.CPU_FEATURES
-if _CPU_FEATURES is None:
-    _CPU_FEATURES = codegen.get_host_cpu_features()
-LANES = 32 if "+avx512f" in _CPU_FEATURES else 16
+from nfcodec.jit.scratch import CACHE_LINE
+from nfcodec.jit.vectors import (
+    FLOATS,
+    INT,
+    INTS,
+    LANES,
+    LanesType,
+    as_lanes,
+    call,
+    operation,
+    pointer,
+    repeat,
+    shuffle,
+)
 
 Lanes = Any
-_INT = ir.IntType(32)
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_INTS = ir.VectorType(_INT, LANES)
-
-
-class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
-
-
-_LANES = _LanesType()
-
-
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
-
-
-def aligned_zeros(count: int) -> np.ndarray:
-    """float32 zeros that start on a cache line."""
-    spare = np.zeros(count + 16, np.float32)
-    return spare[-spare.ctypes.data % 64 // 4 :][:count]
-
-
-def _repeat(builder: Any, scalar: Any, count: int) -> Any:
-    empty = ir.Constant(ir.VectorType(scalar.type, count), None)
-    first = builder.insert_element(empty, scalar, _INT(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT, count), None))
-
-
-def _as_lanes(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if kind == _LANES:
-        return value
-    return _repeat(builder, context.cast(builder, value, kind, types.float32), LANES)
-
-
-def _pointer(context: Any, builder: Any, signature: Any, args: Any, target: Any) -> Any:
-    """The address of `target`, a vector or a scalar, at args[0][args[1]]."""
-    array = context.make_array(signature.args[0])(context, builder, args[0])
-    index = context.cast(builder, args[1], signature.args[1], types.intp)
-    if numba.config.BOUNDSCHECK:
-        for reach in (0, getattr(target, "count", 1) - 1):
-            cgutils.do_boundscheck(context, builder, builder.add(index, index.type(reach)), array.nitems)
-    return builder.bitcast(builder.gep(array.data, [index], inbounds=True), target.as_pointer())
-
-
-def _call(builder: Any, name: str, value: Any) -> Any:
-    function_type = ir.FunctionType(value.type, [value.type])
-    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), [value])
 
 
 @intrinsic
 def load(_typing: Any, array: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature, args, _FLOATS), align=4, typ=_FLOATS)
+    """The lanes have the array's type."""
 
-    return _LANES(array, index), generate
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        return builder.load(pointer(context, builder, signature, args, vector), align=4, typ=vector)
+
+    return LanesType(array.dtype)(array, index), generate
 
 
 @intrinsic
@@ -87,91 +47,179 @@ def load_one(_typing: Any, array: Any, index: Any) -> Any:
     """array[index] in every lane, without numba's test for a negative index."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = _pointer(context, builder, signature, args, ir.FloatType())
-        return _repeat(builder, builder.load(pointer, typ=ir.FloatType()), LANES)
+        scalar = context.get_value_type(array.dtype)
+        return repeat(builder, builder.load(pointer(context, builder, signature, args, scalar), typ=scalar), LANES)
 
-    return _LANES(array, index), generate
+    return LanesType(array.dtype)(array, index), generate
 
 
 @intrinsic
 def store(_typing: Any, array: Any, index: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        lanes = _as_lanes(context, builder, args[2], signature.args[2])
-        builder.store(lanes, _pointer(context, builder, signature, args, _FLOATS), align=4)
+        lanes = as_lanes(context, builder, args[2], signature.args[2], array.dtype)
+        builder.store(lanes, pointer(context, builder, signature, args, lanes.type), align=4)
+
+    return types.void(array, index, value), generate
+
+
+def _load_span(context: Any, builder: Any, signature: Any, args: Any) -> tuple[list[Any], Any, Any]:
+    """The addresses and values of two vectors that cover 2 LANES - 1 values. They share the middle one."""
+    vector = context.get_value_type(LanesType(signature.args[0].dtype))
+    middle = builder.add(args[1], args[1].type(LANES - 1))
+    addresses = [pointer(context, builder, signature, (args[0], at), vector) for at in (args[1], middle)]
+    first, second = (builder.load(address, align=4, typ=vector) for address in addresses)
+    return addresses, first, second
+
+
+@intrinsic
+def store_interleaved(_typing: Any, array: Any, index: Any, even: Any, odd: Any) -> Any:
+    """Twice LANES values, from `even` and `odd` in turn."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        both = shuffle(builder, args[2], args[3], [at // 2 + at % 2 * LANES for at in range(2 * LANES)])
+        builder.store(both, pointer(context, builder, signature, args, both.type), align=4)
+
+    return types.void(array, index, even, odd), generate
+
+
+@intrinsic
+def load_every_second(_typing: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return shuffle(
+            builder,
+            *_load_span(context, builder, signature, args)[1:],
+            [*range(0, LANES, 2), *range(LANES + 1, 2 * LANES, 2)],
+        )
+
+    return LanesType(array.dtype)(array, index), generate
+
+
+@intrinsic
+def store_every_second(_typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """It leaves the values in between as they are."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        addresses, first, second = _load_span(context, builder, signature, args)
+        merged = [
+            shuffle(builder, first, args[2], [at if at % 2 else LANES + at // 2 for at in range(LANES)]),
+            shuffle(builder, second, args[2], [LANES + (LANES + at) // 2 if at % 2 else at for at in range(LANES)]),
+        ]
+        for address, vector in zip(addresses, merged, strict=True):
+            builder.store(vector, address, align=4)
 
     return types.void(array, index, value), generate
 
 
 @intrinsic
-def count_at_most(_typing: Any, array: Any, index: Any, limit: Any) -> Any:
-    """How many of the 64 uint16 values from array[index] on are at most `limit`: a search with no branch."""
+def prefetch(_typing: Any, array: Any, index: Any) -> Any:
+    """Start to bring LANES float32 values' worth of bytes into the cache. The index may be past the array's end."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        row_type = ir.VectorType(ir.IntType(16), 64)
-        row = builder.load(_pointer(context, builder, signature, args, row_type), align=2, typ=row_type)
-        limits = _repeat(builder, context.cast(builder, args[2], signature.args[2], types.uint16), 64)
-        return builder.ctpop(builder.bitcast(builder.icmp_unsigned("<=", row, limits), ir.IntType(64)))
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        start = builder.bitcast(builder.gep(data, [args[1]]), ir.IntType(8).as_pointer())
+        for line in range(0, 4 * LANES, CACHE_LINE):
+            # To be read, into every level of the cache for data.
+            call(builder, "llvm.prefetch.p0", ir.VoidType(), builder.gep(start, [INT(line)]), INT(0), INT(3), INT(1))
 
-    return types.int64(array, index, limit), generate
-
-
-def _generator(emit: Callable[..., Any]) -> Callable[..., Any]:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pairs = zip(args, signature.args, strict=True)
-        return emit(builder, *(_as_lanes(context, builder, value, kind) for value, kind in pairs))
-
-    return generate
+    return types.void(array, types.intp), generate
 
 
-def _unary(emit: Callable[..., Any]) -> Any:
-    return intrinsic(lambda _typing, value: (_LANES(value), _generator(emit)))
+def _is_float(vector: Any) -> bool:
+    return not isinstance(vector.type.element, ir.IntType)
 
 
-def _binary(emit: Callable[..., Any]) -> Any:
-    return intrinsic(lambda _typing, left, right: (_LANES(left, right), _generator(emit)))
+def _compare(builder: Any, comparison: str, left: Any, right: Any) -> Any:
+    return (builder.fcmp_ordered if _is_float(left) else builder.icmp_signed)(comparison, left, right)
 
 
 def _emit_choice(builder: Any, left: Any, right: Any, if_less: Any, otherwise: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", left, right), if_less, otherwise)
+    return builder.select(_compare(builder, "<", left, right), if_less, otherwise)
 
 
-@intrinsic
-def where_less(_typing: Any, left: Any, right: Any, if_less: Any, otherwise: Any) -> Any:
-    return _LANES(left, right, if_less, otherwise), _generator(_emit_choice)
+def _emit_flags(builder: Any, left: Any, right: Any, comparison: str = "<") -> Any:
+    flags = builder.bitcast(_compare(builder, comparison, left, right), ir.IntType(LANES))
+    return builder.zext(flags, ir.IntType(64))
+
+
+def _any(comparison: str) -> Any:
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        return builder.icmp_unsigned("!=", _emit_flags(builder, left, right, comparison), ir.IntType(64)(0))
+
+    return operation(2, emit, types.boolean)
+
+
+def _conversion(dtype: Any, element: Any, from_other_kind: str, from_same_kind: str) -> Any:
+    """The last two are LLVM's instructions. The kinds are floats and integers."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        is_same_kind = _is_float(value) == isinstance(dtype, types.Float)
+        return getattr(builder, from_same_kind if is_same_kind else from_other_kind)(
+            value, ir.VectorType(element, LANES)
+        )
+
+    return operation(1, emit, LanesType(dtype))
+
+
+def _elementwise(name: str, operands: int = 1) -> Any:
+    """One of LLVM's functions."""
+
+    def emit(builder: Any, *values: Any) -> Any:
+        vector = values[0].type
+        return call(builder, f"llvm.{name}.v{LANES}{vector.element.intrinsic_name}", vector, *values)
+
+    return operation(operands, emit)
 
 
 def _emit_rough_log2(builder: Any, value: Any) -> Any:
-    bits = builder.sitofp(builder.bitcast(value, _INTS), _FLOATS)
-    return builder.fsub(builder.fmul(bits, _FLOATS([math.ldexp(1, -23)] * LANES)), _FLOATS([127.0] * LANES))
+    bits = builder.sitofp(builder.bitcast(value, INTS), FLOATS)
+    return builder.fsub(builder.fmul(bits, FLOATS([math.ldexp(1, -23)] * LANES)), FLOATS([127.0] * LANES))
 
 
 def _emit_rough_exp2(builder: Any, value: Any) -> Any:
-    bits = builder.fmul(builder.fadd(value, _FLOATS([127.0] * LANES)), _FLOATS([math.ldexp(1, 23)] * LANES))
-    return builder.bitcast(builder.fptosi(bits, _INTS), _FLOATS)
+    bits = builder.fmul(builder.fadd(value, FLOATS([127.0] * LANES)), FLOATS([math.ldexp(1, 23)] * LANES))
+    return builder.bitcast(builder.fptosi(bits, INTS), FLOATS)
 
 
-repeated = _unary(lambda builder, value: value)
-magnitude = _unary(lambda builder, value: _call(builder, f"llvm.fabs.v{LANES}f32", value))
-nearest = _unary(lambda builder, value: _call(builder, f"llvm.rint.v{LANES}f32", value))
+where_less = operation(4, _emit_choice)
+any_less = _any("<")
+any_equal = _any("==")
+repeated = operation(1, lambda builder, value: value)
+flags_less = operation(2, _emit_flags, types.int64)  # A bit for each lane.
+to_floats = _conversion(types.float32, ir.FloatType(), "sitofp", "fptrunc")
+to_doubles = _conversion(types.float64, ir.DoubleType(), "sitofp", "fpext")
+to_integers = _conversion(types.int32, INT, "fptosi", "trunc")
+to_longs = _conversion(types.int64, ir.IntType(64), "fptosi", "sext")
+magnitude = _elementwise("fabs")
+nearest = _elementwise("rint")
+rounded_down = _elementwise("floor")
+rounded_up = _elementwise("ceil")
+with_sign_of = _elementwise("copysign", 2)
 # Exact at powers of two and linear between them.
-rough_log2 = _unary(_emit_rough_log2)
-rough_exp2 = _unary(_emit_rough_exp2)
+rough_log2 = operation(1, _emit_rough_log2)
+rough_exp2 = operation(1, _emit_rough_exp2)
 # A NaN gives the limit.
-at_least = _binary(lambda builder, value, limit: _emit_choice(builder, limit, value, value, limit))
-at_most = _binary(lambda builder, value, limit: _emit_choice(builder, value, limit, value, limit))
+at_least = operation(2, lambda builder, value, limit: _emit_choice(builder, limit, value, value, limit))
+at_most = operation(2, lambda builder, value, limit: _emit_choice(builder, value, limit, value, limit))
 
 
-def _define_operator(instruction: str, *operators: Any) -> None:
-    apply = _binary(lambda builder, left, right: getattr(builder, instruction)(left, right))
+def _define_operator(for_floats: str, for_integers: str, *operators: Any) -> None:
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        return getattr(builder, for_floats if _is_float(left) else for_integers)(left, right)
+
+    apply = operation(2, emit)
 
     def choose(left, right):  # type: ignore[no-untyped-def]  # numba wants the lambda's signature.
-        return (lambda left, right: apply(left, right)) if _LANES in (left, right) else None
+        has_lanes = isinstance(left, LanesType) or isinstance(right, LanesType)
+        return (lambda left, right: apply(left, right)) if has_lanes else None
 
     for python_operator in operators:
         overload(python_operator, jit_options={"forceinline": True})(choose)
 
 
-_define_operator("fadd", operator.add, operator.iadd)
-_define_operator("fsub", operator.sub, operator.isub)
-_define_operator("fmul", operator.mul, operator.imul)
-_define_operator("fdiv", operator.truediv)
+_define_operator("fadd", "add", operator.add, operator.iadd)
+_define_operator("fsub", "sub", operator.sub, operator.isub)
+_define_operator("fmul", "mul", operator.mul, operator.imul)
+_define_operator("fdiv", "", operator.truediv)
+_define_operator("", "and_", operator.and_)
+_define_operator("", "shl", operator.lshift)
+_define_operator("", "ashr", operator.rshift)

@@ -10,8 +10,10 @@ from nfcodec.format.validity import EPSILON, Nodata, is_nodata, valid_cells
 
 def numeric_cells(cells: np.ndarray, nodata: Nodata) -> np.ndarray:
     """Cells that are finite and not nodata."""
-    numeric = ~is_nodata(cells, nodata)
-    return numeric & np.isfinite(cells) if cells.dtype.kind in "fc" else numeric
+    if cells.dtype.kind not in "fc":
+        return ~is_nodata(cells, nodata)
+    finite = np.isfinite(cells)
+    return finite if nodata is None or nodata != nodata else finite & ~is_nodata(cells, nodata)
 
 
 class MaskedCells(NamedTuple):
@@ -23,7 +25,12 @@ class MaskedCells(NamedTuple):
     reserved: Sequence[float] = ()  # Values that a lossy cell must neither take nor cross.
 
     def crop(self, window: tuple) -> "MaskedCells":
-        return self._replace(cells=self.cells[window], mask=None if self.mask is None else self.mask[window])
+        return MaskedCells(
+            self.cells[window], self.nodata, None if self.mask is None else self.mask[window], self.reserved
+        )
+
+    def transposed(self) -> "MaskedCells":
+        return MaskedCells(self.cells.T, self.nodata, None if self.mask is None else self.mask.T, self.reserved)
 
     def valid(self) -> np.ndarray:
         return valid_cells(self.cells, self.nodata, self.mask)

@@ -14,10 +14,10 @@ from nfcodec.encoder.multiscale.starting_weights import SHAPES, starting_network
 from nfcodec.encoder.multiscale.trials import is_chained
 from nfcodec.encoder.plan import Plan
 from nfcodec.encoder.source import Source
-from nfcodec.encoder.weight_rounding import round_network
+from nfcodec.encoder.weight_rounding import round_network, with_fastest_arithmetic
 from nfcodec.format.container import Front, pack_front
 from nfcodec.format.header import Group, Header, Notes, Plane, Raster, round_to_digits
-from nfcodec.format.multiscale.buffers import HEADS
+from nfcodec.format.multiscale.heads import HEADS
 from nfcodec.format.network.weights import StoredNetwork, unpack_network
 
 MAX_SHARE = 0.05  # Of the whole file.
@@ -44,14 +44,18 @@ class _Encoder:
         header = self._front.header
         if self._shares_networks:
             pairs = zip(self._front.networks, header.networks, strict=True)
-            networks = [StoredNetwork(unpack_network(data, shape, HEADS), shape.weights) for data, shape in pairs]
+            networks = [
+                StoredNetwork(unpack_network(data, shape, HEADS), shape.weights, fixed_point=shape.fixed_point)
+                for data, shape in pairs
+            ]
             return networks, [
                 Group([Plane(p.network, chained=p.chained) for p in group.planes]) for group in header.groups
             ]
         hidden = SHAPES[2 if self.budget >= MIN_BYTES_FOR_NETWORKS else 0]
         kinds = [[is_chained(at, len(group)) for at in range(len(group))] for group in plane_groups(raster)]
         groups = [Group([Plane(int(chained), chained=chained) for chained in group]) for group in kinds]
-        return [round_network(starting_network(hidden, chained), "int8") for chained in (False, True)], groups
+        rounded = [round_network(starting_network(hidden, chained), "int8") for chained in (False, True)]
+        return list(map(with_fastest_arithmetic, rounded)), groups
 
     def encode(self, source: Source, bound: float) -> EncodedRaster:
         raster = source.raster
@@ -65,7 +69,7 @@ class _Encoder:
         stats = PlaneStats(None, np.zeros(0))
         plane_stats = [stats if plane in self._modelled else None for plane in range(raster.planes)]
         tile = self._front.header.tile if self._shares_networks else tile_shape(raster)
-        header = Header(raster, groups, config.model, Notes(), tile)
+        header = Header(raster, groups, config.model, Notes(), tile, transposed=self._front.header.transposed)
         plan = MultiscalePlan(header, networks, b"", config, plane_stats, borrows_networks=self._shares_networks)
         return self._encode(source, plan)
 

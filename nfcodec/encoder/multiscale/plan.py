@@ -11,8 +11,7 @@ from nfcodec.encoder.plan import EncodedPlane, EncodedPlanes, Plan
 from nfcodec.encoder.repeats import find_repeats, reduced
 from nfcodec.encoder.streaming import ChunkCells
 from nfcodec.format.chunks import code_planes
-from nfcodec.format.multiscale.walker import pack_heads
-from nfcodec.format.network.forward import PackedNetworks
+from nfcodec.format.multiscale.heads import Heads, pack_heads
 from nfcodec.format.tiling import Edges
 
 SMALLEST_NETWORK_BYTES = 500
@@ -28,14 +27,18 @@ class MultiscalePlan(Plan):
     plane_stats: list[PlaneStats | None]  # None for a plane that never gets the model.
 
     @cached_property
-    def _heads(self) -> list[PackedNetworks]:
-        return [pack_heads(stored.network) for stored in self.networks]
+    def _heads(self) -> list[Heads]:
+        return [pack_heads(stored.network, stored.fixed_point) for stored in self.networks]
 
     def encode_planes(self, cells: ChunkCells) -> EncodedPlanes:
         group = self.header.groups[cells.group]
         box, edges = self.layout.coded_box(cells.tile, cells.group)
-        inside = box.within(cells.box)
         planes = cells.planes
+        outer = cells.box
+        if self.header.transposed:
+            box, outer, edges = box.transposed(), outer.transposed(), edges.transposed()
+            planes = [plane.transposed() for plane in planes]
+        inside = box.within(outer)
         own_cells = [plane.crop(inside) for plane in planes]
         group_stats = [self.plane_stats[plane] for plane in self.layout.planes_of[cells.group]]
         is_modelled = any(stats and stats.exact_bytes_per_cell is None for stats in group_stats)

@@ -15,19 +15,20 @@ from nfcodec.encoder.plan import EncodedPlane
 from nfcodec.encoder.zoning import multiscale_zones, with_round_bounds
 from nfcodec.format.multiscale.buffers import WalkPlane
 from nfcodec.format.multiscale.chain import Reference
+from nfcodec.format.multiscale.heads import Heads
 from nfcodec.format.multiscale.plane import bin_widths, prepare_plane
 from nfcodec.format.multiscale.scaling import FloatBits, Scaling
-from nfcodec.format.multiscale.seams import encode_seams
-from nfcodec.format.multiscale.walker import SourceLevels
-from nfcodec.format.network.forward import PackedNetworks
+from nfcodec.format.multiscale.seams import Seams, encode_seams
+from nfcodec.format.multiscale.walker import Sampling, SourceLevels
 from nfcodec.format.patches import Patches
 from nfcodec.format.records import MultiscalePart, ZonedRecord, has_seams
 from nfcodec.format.repeats import copy_originals
 from nfcodec.format.tiling import Edges
-from nfcodec.format.zones import CODED, HOLE, Zones, bits_of
+from nfcodec.format.zones import CODED, HOLE, Zones
 from nfcodec.raster.masked_cells import MaskedCells
 
 NO_EDGES = Edges()
+NO_ADJUSTMENTS = np.zeros((0, 0), np.float32)
 EVERYTHING = (slice(None), slice(None))
 # A record this near the cells' raw size may be noise, which Zstandard stores better.
 NOISE_SHARE = 0.8
@@ -62,7 +63,6 @@ class PlaneEncoder:
         self._cells = np.ascontiguousarray(surroundings.cells[inside])
         self._config = config
         self._stats = stats
-        self._edges = edges
         self._chained = chained
         self._reference: Reference | None = None
         self.coded_cells = 0
@@ -83,19 +83,21 @@ class PlaneEncoder:
             return
         self.coded_cells = len(values)
         self.lossless = self._scaling.lossless
-        source = prefiltered = self._scaling.levels(self._modelled)
+        source = self._scaling.levels(self._modelled)
+        adjustments = NO_ADJUSTMENTS
         first_level = source[0, 0] if roles[0, 0] == CODED else self._scaling.levels(values[:1])[0]
         self._first_level = max(round(first_level), 0)
         self._packed_seams: bytes | None = None
-        self._seams: list[np.ndarray] = []
+        self._seams: Seams | None = None
         if has_seams(self._scaling, edges):
             slack = config.seam_smoothing * (step - seam_step) / 2
             lines = prefilter_seams(surroundings, inside, roles != HOLE, edges, slack)
-            lines = [line.clip(*span) for line in lines] if len(self._outliers) else lines
-            self._packed_seams, self._seams = encode_seams(lines, seam_step)
+            lines = lines.clip(*span) if len(self._outliers) else lines
+            self._packed_seams, self._seams = encode_seams(lines, roles.shape, edges, seam_step)
         if len(config.model.narrowing) > 1 and not self.lossless:
-            prefiltered = prefilter(source, roles == HOLE, bin_widths(config.model, self._scaling))
-        self._levels = SourceLevels(source, prefiltered, tolerance, config.dead_zone)
+            holes = roles == HOLE if HOLE in self._zones.roles else None
+            adjustments = prefilter(source, holes, bin_widths(config.model, self._scaling))
+        self._levels = SourceLevels(source, adjustments, tolerance, config.dead_zone)
 
     def _without_outliers(self, zones: Zones, roles: np.ndarray, step: float) -> tuple[Zones, np.ndarray]:
         """The zones and the coded values. A few cells that are out of the model's reach are left to patches."""
@@ -111,32 +113,27 @@ class PlaneEncoder:
 
     def _new_plane(self, zones: Zones, walker: FittingWalker) -> WalkPlane:
         model = self._config.model
-        plane = prepare_plane(
-            zones, self._scaling, model, self._first_level, self._edges, self._seams, walker.originals
-        )
+        plane = prepare_plane(zones, self._scaling, model, self._first_level, self._seams, walker.originals)
         if self._chained and self._reference is None:
             coded_cells = max(int(np.count_nonzero(plane.roles == CODED)), 1)
             self._reference = walker.fit(self._levels.source, plane.roles != HOLE, coded_cells, plane.bin_widths[0])
         return plane
 
-    def gather(self, walker: FittingWalker, heads: PackedNetworks, sample_rate: float) -> np.ndarray:
+    def gather(self, walker: FittingWalker, heads: Heads, sampling: Sampling) -> np.ndarray:
         """Training samples."""
         assert self._zones is not None
         plane = self._new_plane(self._zones, walker)
-        return walker.gather(plane, heads, self._reference, self._levels, sample_rate)
+        return walker.gather(plane, heads, self._reference, self._levels, sampling)
 
     def _patches(self, decoded: np.ndarray) -> Patches:
         bound = self._config.target.bound
         positions = self._outliers
         if bound is not None:
-            if bound:
-                missed = misses(self._cells, decoded, error_limit(bound, decoded.dtype))
-            else:
-                missed = np.flatnonzero(bits_of(self._cells) != bits_of(decoded))
+            missed = misses(self._cells, decoded, error_limit(bound, decoded.dtype))
             positions = np.union1d(missed, positions) if len(positions) else missed
         return Patches(positions, self._cells.take(positions))
 
-    def encode(self, walker: FittingWalker, heads: PackedNetworks) -> EncodedPlane:
+    def encode(self, walker: FittingWalker, heads: Heads) -> EncodedPlane:
         cells = self._cells
         zones = self._zones
         if zones is None:

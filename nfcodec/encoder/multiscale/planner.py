@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from nfcodec.encoder.job import EncodingJob
-from nfcodec.encoder.layout import modelled_groups, plane_groups, tile_shape
+from nfcodec.encoder.layout import is_transposed, modelled_groups, plane_groups, tile_shape
 from nfcodec.encoder.multiscale.plan import MultiscalePlan
 from nfcodec.encoder.multiscale.plane_encoder import PlaneStats
 from nfcodec.encoder.multiscale.quantizer_config import ErrorTarget, QuantizerConfig, configs_for
@@ -14,7 +14,7 @@ from nfcodec.encoder.multiscale.trials import HeadsByKind, is_chained
 from nfcodec.encoder.multiscale.tuning import Networks, heads_of, rounding_costs, shapes_for, starting_networks, tune
 from nfcodec.errors import too_small
 from nfcodec.format.header import Group, Header, Notes, Plane, round_to_digits
-from nfcodec.format.multiscale.walker import pack_heads
+from nfcodec.format.multiscale.heads import pack_heads
 from nfcodec.format.network.weights import pack_network
 
 # For each effort.
@@ -85,7 +85,7 @@ class _Planner:
         options = self._job.options
         values = self._analysis.value_range
         plain = QuantizerConfig(ErrorTarget(self._bound), options["sea_level"])
-        heads = {chained: pack_heads(starting_network(SHAPES[2], chained)) for chained in self._kinds}
+        heads = {chained: pack_heads(starting_network(SHAPES[2], chained), fixed_point=True) for chained in self._kinds}
         if self._goal is not None:
             plain = self._meet_goal_on_sample(plain.with_step(self._first_step(values)), heads)
         exact_would_fit = self._job.byte_budget is None or (plain.target.step or 0) <= values.finest_step
@@ -148,7 +148,14 @@ class _Planner:
             seamed = any(stats and stats.exact_bytes_per_cell is None for stats in group_stats)
             groups.append(Group(planes, seam_step if seamed else 0.0))
             plane_stats += group_stats
-        header = Header(raster=raster, groups=groups, model=config.model, tile=tile_shape(raster), notes=notes)
+        header = Header(
+            raster=raster,
+            groups=groups,
+            model=config.model,
+            tile=tile_shape(raster),
+            notes=notes,
+            transposed=is_transposed(raster),
+        )
         stored = [tuned.stored for tuned in networks.values()]
         return MultiscalePlan(header, stored, b"", config, plane_stats, overviews=self._job.overview_rasters())
 
@@ -179,7 +186,7 @@ class _Planner:
     def plan(self) -> MultiscalePlan:
         job = self._job
         config, networks = self._train(*self._candidate_configs())
-        notes = job.notes(rounding=rounding_costs(self._analysis.trial_encoders(config), networks))
+        notes = job.notes(rounding=rounding_costs(self._analysis.glimpse(config), networks))
         plan = self._plan(config, networks, notes) if self._goal is None else self._meet_goal(config, networks, notes)
         if job.byte_budget is not None and (size := job.encode(plan).size) > job.byte_budget:
             raise too_small(job.byte_budget, size, job.raster.raw_bytes)

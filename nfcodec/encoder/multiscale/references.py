@@ -10,7 +10,8 @@ import numpy as np
 from nfcodec.format.multiscale.chain import MAX_SHIFT, MAX_WEIGHT, Reference
 from nfcodec.format.multiscale.walker import Walker
 from nfcodec.jit.decorators import kernel
-from nfcodec.jit.lanes import LANES, load, repeated, store
+from nfcodec.jit.lanes import load, repeated, store
+from nfcodec.jit.vectors import LANES
 
 MAX_TERMS = 12
 MAX_CANDIDATES = 128

@@ -7,7 +7,7 @@ import numpy as np
 
 from nfcodec.encoder.error_stats import ErrorStats
 from nfcodec.encoder.exact_planes import exact_plane, raw_plane
-from nfcodec.encoder.layout import modelled_groups, tile_shape
+from nfcodec.encoder.layout import is_transposed, modelled_groups, tile_shape
 from nfcodec.encoder.multiscale.lattice import float_lattice, last_place, near_lattice, typical_last_place
 from nfcodec.encoder.multiscale.plan import SMALLEST_NETWORK_BYTES
 from nfcodec.encoder.multiscale.plane_encoder import PlaneStats
@@ -23,7 +23,9 @@ UNTRAINED_SAMPLE_CELLS = 2**21
 WINDOW_SIDE = 256
 PROBE_SIDE = 128
 MAX_PROBE_CELLS = 8 * PROBE_SIDE**2
+GLIMPSE_CELLS = 2 * PROBE_SIDE**2
 RECORD_BYTES = 30  # What a record takes whatever its cells.
+MIN_BITS_PER_NEW_CELL = 3  # In a map of classes. Real ones take about twice that.
 SMALLEST_STEP = 1e-30
 LARGEST_STEP = 1e30
 MAX_EXTENT = 1e34  # Steps are float32.
@@ -70,6 +72,12 @@ def _analyse_plane(sample: Sample, probe: Sample, position: int) -> tuple[PlaneS
     return stats, ValueRange(float(lattice or near_spacing or finest), high - low)
 
 
+def _new_cells(cells: np.ndarray) -> int:
+    """Those that differ from both the cell on their left and the one above."""
+    inner = cells[1:, 1:]
+    return int(np.count_nonzero((inner != cells[1:, :-1]) & (inner != cells[:-1, 1:])))
+
+
 def _without_model(
     stats: PlaneStats, blocks: list[np.ndarray], model_bytes: float, whole: bool, planes: int
 ) -> PlaneStats | None:
@@ -78,10 +86,11 @@ def _without_model(
     # A rough look at two blocks rules out most planes.
     share = sum(block_cells[:2]) / sum(block_cells)
     zstd_bytes = sum(raw_plane(cells, zstd_level=1).size for cells in blocks[:2]) / share
-    repeats = np.mean([np.mean(cells[:, 1:] == cells[:, :-1]) if cells.shape[1] > 1 else 1 for cells in blocks])
     # On a part of the plane the network's bytes hardly count, and the model has to lose clearly.
     to_beat = model_bytes + SMALLEST_NETWORK_BYTES / planes if whole else model_bytes * 0.95 - 50 * len(blocks)
-    if zstd_bytes > 1.5 * to_beat and repeats <= 0.3:
+    repeats = sum(np.count_nonzero(cells[:, 1:] == cells[:, :-1]) for cells in blocks) / sum(block_cells)
+    is_no_map = repeats <= 0.3 or sum(map(_new_cells, blocks)) * MIN_BITS_PER_NEW_CELL / 8 > to_beat
+    if zstd_bytes > 1.5 * to_beat and is_no_map:
         return stats
     exact_sizes = np.array([exact_plane(cells).size for cells in blocks])
     if exact_sizes.sum() < to_beat:
@@ -106,6 +115,8 @@ class SampleAnalysis:
         probe_cells = max(min(MAX_PROBE_CELLS // planes, cells or raster.height * raster.width // 16), PROBE_SIDE**2)
         plane_cells = (cells or UNTRAINED_SAMPLE_CELLS) // planes
         self._samples = [sample_windows(source, group, plane_cells, side) for group in self.groups]
+        if is_transposed(raster):
+            self._samples = [sample.transposed() for sample in self._samples]
         self._probes = [sample.thinned(probe_cells, PROBE_SIDE) for sample in self._samples]
         self._stats: dict[int, PlaneStats | None] = {}
         finest = LARGEST_STEP
@@ -145,11 +156,17 @@ class SampleAnalysis:
 
     def trial_encoders(self, config: QuantizerConfig, whole_sample: bool = False) -> list[TrialEncoder]:
         """One for each sampled group."""
-        samples = self._samples if whole_sample else self._probes
+        return self._trial_encoders(config, self._samples if whole_sample else self._probes)
+
+    def _trial_encoders(self, config: QuantizerConfig, samples: list[Sample]) -> list[TrialEncoder]:
         return [
             TrialEncoder(sample, config, [self._modelled(plane) for plane in group], self._threads)
             for group, sample in zip(self.groups, samples, strict=True)
         ]
+
+    def glimpse(self, config: QuantizerConfig) -> list[TrialEncoder]:
+        """Like `trial_encoders`, with just enough cells for a few thousand training samples."""
+        return self._trial_encoders(config, [probe.thinned(GLIMPSE_CELLS, PROBE_SIDE) for probe in self._probes])
 
     def estimate(self, config: QuantizerConfig, heads: HeadsByKind, whole_sample: bool = False) -> Estimate:
         trials = self.trial_encoders(config, whole_sample)

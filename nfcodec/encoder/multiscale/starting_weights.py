@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from nfcodec.format.limits import Activation
-from nfcodec.format.multiscale.buffers import HEADS
-from nfcodec.format.multiscale.walker import OUTPUTS, input_count
+from nfcodec.format.multiscale.heads import HEADS, OUTPUTS
+from nfcodec.format.multiscale.walker import input_count
 from nfcodec.format.network.description import Network
 
 WEIGHTS_FILE = Path(__file__).with_name("starting_weights.npz")

@@ -12,14 +12,15 @@ from nfcodec.encoder.multiscale.references import FittingWalker
 from nfcodec.encoder.repeats import find_repeats, reduced
 from nfcodec.encoder.sampling import Sample, SampleWindow
 from nfcodec.format.chunks import Coded, code_planes
-from nfcodec.format.network.forward import PackedNetworks
+from nfcodec.format.multiscale.heads import Heads
+from nfcodec.format.multiscale.walker import NO_SAMPLING, Sampling
 from nfcodec.format.records import Record, pack_records, record_bytes
 from nfcodec.format.repeats import Repeats
 from nfcodec.raster.masked_cells import MaskedCells
 from nfcodec.runtime.threads import ordered_map
 
 # There is a network for chained planes, and one for the others.
-HeadsByKind = Mapping[bool, PackedNetworks]
+HeadsByKind = Mapping[bool, Heads]
 # From this length on, a network of its own would not pay for a chain's first plane.
 LONG_CHAIN = 24
 
@@ -115,14 +116,14 @@ class TrialEncoder:
             errors = sum((plane.errors for plane in planes), errors)
         return TrialResult(sizes, errors)
 
-    def gather(self, heads: HeadsByKind, chained: bool, sample_rate: float) -> list[np.ndarray]:
+    def gather(self, heads: HeadsByKind, chained: bool, sampling: Sampling) -> list[np.ndarray]:
         """Samples from one kind of plane. Chained ones need the others walked too."""
 
         def gather(plane: TrialPlane, walker: FittingWalker) -> _Gathered:
             if plane.encoder is None or not plane.coded_cells or plane.chained > chained:
                 return _Gathered(None, walked=False)
             wanted = plane.chained == chained
-            samples = plane.encoder.gather(walker, heads[plane.chained], sample_rate if wanted else 0.0)
+            samples = plane.encoder.gather(walker, heads[plane.chained], sampling if wanted else NO_SAMPLING)
             return _Gathered(samples if wanted else None, walked=True)
 
         return [plane.samples for planes in self._code_windows(gather) for plane in planes if plane.samples is not None]

@@ -1,22 +1,24 @@
 """Chooses the multiscale networks' size, and tunes them on the raster."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from nfcodec.encoder.job import EncodingJob
+from nfcodec.encoder.multiscale.input_choice import choose_inputs, narrowed
 from nfcodec.encoder.multiscale.quantizer_config import QuantizerConfig
 from nfcodec.encoder.multiscale.starting_weights import SHAPES, starting_network
 from nfcodec.encoder.multiscale.trials import HeadsByKind, TrialEncoder
 from nfcodec.encoder.options import Options
-from nfcodec.encoder.training.cost import distribution, nats, reach_for
-from nfcodec.encoder.weight_rounding import WEIGHT_FORMATS, round_network
+from nfcodec.encoder.training.cost import distribution, head_outputs, nats, reach_for
+from nfcodec.encoder.weight_rounding import WEIGHT_FORMATS, round_network, with_fastest_arithmetic
 from nfcodec.format.header import Rounding
-from nfcodec.format.multiscale.buffers import HEADS, SAMPLE_FIELDS, SAMPLE_HEAD, SAMPLE_WEIGHT
-from nfcodec.format.multiscale.walker import pack_heads
+from nfcodec.format.multiscale.buffers import SAMPLE_FIELDS, SAMPLE_WEIGHT
+from nfcodec.format.multiscale.heads import pack_heads
+from nfcodec.format.multiscale.walker import Sampling, input_count
 from nfcodec.format.network.description import Network
-from nfcodec.format.network.forward import evaluate, pack_for_kernels
 from nfcodec.format.network.weights import StoredNetwork, pack_network
 
 # From how many bytes of corrections each of SHAPES pays for its weights.
@@ -24,6 +26,7 @@ SHAPE_BYTES = (0, 3_000, 16_000, 200_000)
 LEARNING_RATE = 0.015
 SAMPLES_PER_STEP = 170
 MAX_SAMPLES = 600_000
+FITTED_SAMPLES = 30_000
 ROUNDING_SAMPLES = 4096
 
 
@@ -36,7 +39,7 @@ Networks = Mapping[bool, TunedNetwork]  # For chained planes, and for the others
 
 
 def heads_of(networks: Networks) -> HeadsByKind:
-    return {chained: pack_heads(tuned.stored.network) for chained, tuned in networks.items()}
+    return {chained: pack_heads(tuned.stored.network, tuned.stored.fixed_point) for chained, tuned in networks.items()}
 
 
 def shapes_for(options: Options, size: float) -> list[tuple[int, ...]]:
@@ -61,28 +64,52 @@ def starting_networks(job: EncodingJob, hidden: tuple[int, ...], kinds: set[bool
     }
     # With no tuning to make up for it, rounding has to be finer.
     return {
-        chained: TunedNetwork(round_network(net, job.weight_format, coarseness_for(size) / 3), net)
+        chained: TunedNetwork(
+            with_fastest_arithmetic(round_network(net, job.weight_format, coarseness_for(size) / 3)), net
+        )
         for chained, net in networks.items()
     }
 
 
 class _Gatherer:
-    """Gathers about `count` samples for one of the networks."""
+    """Gathers about `count` samples for one of the networks. They hold these `inputs`, or else all."""
 
-    def __init__(self, trials: list[TrialEncoder], networks: Networks, chained: bool, count: int) -> None:
+    def __init__(
+        self,
+        trials: list[TrialEncoder],
+        networks: Networks,
+        chained: bool,
+        count: int,
+        inputs: np.ndarray | None = None,
+    ) -> None:
         self._trials = trials
-        self._networks = networks
+        self._heads = heads_of(networks)
+        self._fixed_point = networks[chained].stored.fixed_point
         self._chained = chained
         self._count = count
+        self._inputs = np.arange(input_count(chained)) if inputs is None else inputs
         self._rate = count / sum(trial.coded_cells(chained) for trial in trials)
 
-    def __call__(self, latest: Network) -> np.ndarray:
-        heads = {**heads_of(self._networks), self._chained: pack_heads(latest)}
-        parts = [part for trial in self._trials for part in trial.gather(heads, self._chained, self._rate)]
-        samples = np.concatenate(parts)
+    def __call__(self, latest: Network) -> list[np.ndarray]:
+        """`latest` has the same inputs as the samples."""
+        whole = latest.among_inputs(self._inputs, input_count(self._chained))
+        heads = {**self._heads, self._chained: pack_heads(whole, self._fixed_point)}
+        sampling = Sampling(self._rate, self._inputs)
+        parts = [part for trial in self._trials for part in trial.gather(heads, self._chained, sampling)]
         # The walk keeps fewer of the cells that cost no bits, so a low rate yields fewer than asked for.
-        self._rate *= min(self._count / max(len(samples), 1), 10)
-        return samples
+        self._rate *= min(self._count / max(sum(map(len, parts)), 1), 10)
+        return parts
+
+
+def _with_chosen_inputs(
+    trials: list[TrialEncoder], networks: Networks, chained: bool, lossless: bool
+) -> tuple[Network, np.ndarray]:
+    """The network with only the inputs that pay for their time, and those inputs."""
+    network = networks[chained].unrounded
+    samples = np.concatenate(_Gatherer(trials, networks, chained, FITTED_SAMPLES)(network))
+    bits = 8 * _code_bytes(network, samples, lossless) / samples[:, SAMPLE_WEIGHT - SAMPLE_FIELDS].sum()
+    inputs = choose_inputs(network, chained, samples, bits)
+    return narrowed(network, inputs, samples), inputs
 
 
 def tune(
@@ -104,24 +131,28 @@ def tune(
             continue
         count = options["steps"] or min(steps, 40 + cells * steps // 100_000)
         schedule = Schedule(count, options["learning_rate"] or LEARNING_RATE, job.weight_format, coarseness_for(size))
-        gather = _Gatherer(trials, tuned, chained, min(max(count, 400) * SAMPLES_PER_STEP, MAX_SAMPLES))
+        start, inputs = networks[chained].unrounded, np.arange(input_count(chained))
+        if options["effort"] == 1:
+            start, inputs = _with_chosen_inputs(trials, tuned, chained, lossless)
+        gather = _Gatherer(trials, tuned, chained, min(max(count, 400) * SAMPLES_PER_STEP, MAX_SAMPLES), inputs)
         # The matrices are too small to share, and one thread makes the file independent of `threads`.
         with training_mode(device, threads=1):
-            trainer = Trainer(networks[chained].unrounded, schedule, device)
+            trainer = Trainer(start, schedule, device)
             batches = training_batches(trainer, gather, lossless, config.dead_zone, config.bounded_pull, rng)
             for step in range(count):
                 trainer.step(next(batches))
                 job.progress("training", step + 1, count)
-            tuned[chained] = TunedNetwork(trainer.stored(), trainer.unrounded)
+            stored = trainer.stored()
+        stored = replace(stored, network=stored.network.among_inputs(inputs, input_count(chained)))
+        tuned[chained] = TunedNetwork(
+            with_fastest_arithmetic(stored), trainer.unrounded.among_inputs(inputs, input_count(chained))
+        )
     return tuned
 
 
 def _code_bytes(network: Network, samples: np.ndarray, lossless: bool) -> float:
     fields = samples[:, -SAMPLE_FIELDS:].T.astype(np.float64)
-    outputs = evaluate(pack_for_kernels(network), samples[:, :-SAMPLE_FIELDS].T).reshape(3, HEADS, -1)
-    error, spread, tail = distribution(
-        np, fields, *outputs[:, fields[SAMPLE_HEAD].astype(int), np.arange(len(samples))]
-    )
+    error, spread, tail = distribution(np, fields, *head_outputs(network, samples))
     costs = nats(np, error if lossless else error.round(), spread, tail, reach_for(spread))
     return float(np.nansum(costs * fields[SAMPLE_WEIGHT]) / np.log(256))
 
@@ -131,7 +162,7 @@ def rounding_costs(trials: list[TrialEncoder], networks: Networks) -> dict[str, 
     weight_bytes, code_bytes = np.zeros((2, len(WEIGHT_FORMATS)))
     for chained, tuned in networks.items():
         if cells := sum(trial.coded_cells(chained) for trial in trials):
-            samples = _Gatherer(trials, networks, chained, ROUNDING_SAMPLES)(tuned.unrounded)
+            samples = np.concatenate(_Gatherer(trials, networks, chained, ROUNDING_SAMPLES)(tuned.unrounded))
             scale = sum(trial.coded_cells(chained) * trial.scale for trial in trials) / cells
             for at, weights in enumerate(WEIGHT_FORMATS):
                 stored = round_network(tuned.unrounded, weights)

@@ -8,7 +8,8 @@ import torch
 
 from nfcodec.encoder.training.cost import distribution, nats, reach_for
 from nfcodec.encoder.training.loop import Batch, Trainer
-from nfcodec.format.multiscale.buffers import HEADS, SAMPLE_FIELDS, SAMPLE_HEAD, SAMPLE_WEIGHT
+from nfcodec.format.multiscale.buffers import SAMPLE_FIELDS, SAMPLE_HEAD, SAMPLE_WEIGHT
+from nfcodec.format.multiscale.heads import HEADS
 from nfcodec.format.multiscale.rows import PULL_FADING
 from nfcodec.format.network.description import Network
 
@@ -45,9 +46,18 @@ def _batches(
             yield batches[number, :, :-SAMPLE_FIELDS].T, partial(loss, fields[number])
 
 
+def _shuffled(parts: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    """All their rows, each copied just once."""
+    ends = np.cumsum(list(map(len, parts)))
+    rows = np.empty((ends[-1], parts[0].shape[1]), np.float32)
+    for part, places in zip(parts, np.split(rng.permutation(len(rows)), ends[:-1]), strict=True):
+        rows[places] = part
+    return rows
+
+
 def training_batches(
     trainer: Trainer,
-    gather: Callable[[Network], np.ndarray],
+    gather: Callable[[Network], list[np.ndarray]],
     lossless: bool,
     dead_zone: float,
     pull: float,
@@ -57,12 +67,11 @@ def training_batches(
     loss = partial(_loss, lossless, dead_zone, pull)
     kept: list[np.ndarray] = []
     for end in (*ROUNDS[1:], np.inf):
-        samples = np.concatenate([gather(trainer.current()), *kept])
+        samples = _shuffled([*gather(trainer.current()), *kept], rng)
         kept.clear()
-        samples = samples.take(rng.permutation(len(samples)), axis=0)
         batches = _batches(samples, loss, rng, trainer.device)
         while trainer.progress < end:
             yield next(batches)
         # Old samples stay in the mix: on its own output alone, a network can learn to amplify its errors.
-        kept.append(samples[: len(samples) // 2].copy())
+        kept.append(samples[: len(samples) // 2])
         del samples, batches

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from nfcodec.format.entropy.tables import (
     HIGHEST_TAIL_OCTAVE,
     LINEAR_TERM,
@@ -9,8 +11,18 @@ from nfcodec.format.entropy.tables import (
     LOWEST_TAIL_OCTAVE,
     SQUARE_TERM,
 )
+from nfcodec.format.multiscale.buffers import SAMPLE_FIELDS, SAMPLE_HEAD
+from nfcodec.format.multiscale.heads import HEADS
+from nfcodec.format.network.description import Network
+from nfcodec.format.network.forward import evaluate, pack_for_kernels
 
 Array = Any
+
+
+def head_outputs(network: Network, samples: np.ndarray) -> np.ndarray:
+    """The three outputs of each sample's own head."""
+    outputs = evaluate(pack_for_kernels(network), samples[:, :-SAMPLE_FIELDS].T).reshape(3, HEADS, -1)
+    return np.asarray(outputs[:, samples[:, SAMPLE_HEAD - SAMPLE_FIELDS].astype(int), np.arange(len(samples))])
 
 
 def distribution(xp: Any, fields: Array, mean: Array, spread: Array, tail: Array) -> tuple[Array, Array, Array]:

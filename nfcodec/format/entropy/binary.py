@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nfcodec.jit.decorators import inlined, int64, subroutine
+from nfcodec.jit.decorators import inlined, int64, unsigned
 
 LOW, HIGH, WINDOW, POSITION, WRITING = range(5)
 ONE = 1 << 16
@@ -78,13 +78,13 @@ def learned(state: int, bit: int) -> int:
     count = state & 0xFF
     leaning = state >> 8
     goal = FINE_ONE // 2 - 1 if bit else -FINE_ONE // 2
-    return ((leaning + (((goal - leaning) * RATES[count]) >> 16)) << 8) | min(count + 1, MAX_COUNT)
+    return ((leaning + (((goal - leaning) * RATES[unsigned(count)]) >> 16)) << 8) | min(count + 1, MAX_COUNT)
 
 
-@subroutine
+@inlined
 def code_adaptive(coder: Coder, states: np.ndarray, context: int, bit: int) -> int:
     """Code a bit with what `states[context]`, at first zero, has learned."""
-    state = int64(states[context])
+    state = int64(states[unsigned(context)])
     bit = code_bit(coder, probability_of(state), bit)
-    states[context] = learned(state, bit)
+    states[unsigned(context)] = learned(state, bit)
     return bit

@@ -24,7 +24,8 @@ from nfcodec.format.entropy.binary import (
     new_writer,
     probability_of,
 )
-from nfcodec.jit.decorators import inlined, int64, kernel, subroutine
+from nfcodec.jit.decorators import inlined, int64, kernel, unsigned
+from nfcodec.jit.integer_lanes import COMPARED_BYTES, bytes_unequal
 
 RUN = 16
 PAD = 2
@@ -39,6 +40,7 @@ BY_LABEL = BY_HASH + HASHES
 LOGIT_LIMIT = 2815  # Logits are in 256ths.
 WEIGHT_LIMIT = 1 << 20
 MIXER_SHIFT = 15
+MAX_IDLE_ERROR = (1 << (MIXER_SHIFT - 1)) // LOGIT_LIMIT  # Up to it, every weight's change rounds to 0.
 
 
 class Mixer(NamedTuple):
@@ -57,36 +59,41 @@ def _logistic_tables() -> tuple[np.ndarray, np.ndarray]:
 
 
 @inlined
+def _stretched(mixer: Mixer, state: int) -> int:
+    return int(mixer.stretch[unsigned(probability_of(state) >> 3)])
+
+
+@inlined
 def _code_mixed(coder: Coder, mixer: Mixer, rank: int, contexts: tuple[int, int, int], bit: int) -> int:
     states = mixer.states
-    weights = mixer.weights[rank]
-    logits = (
-        mixer.stretch[probability_of(states[contexts[0]]) >> 3],
-        mixer.stretch[probability_of(states[contexts[1]]) >> 3],
-        mixer.stretch[probability_of(states[contexts[2]]) >> 3],
-    )
+    weights = mixer.weights[unsigned(rank)]
+    known = states[unsigned(contexts[0])], states[unsigned(contexts[1])], states[unsigned(contexts[2])]
+    logits = _stretched(mixer, known[0]), _stretched(mixer, known[1]), _stretched(mixer, known[2])
     logit = (logits[0] * weights[0] + logits[1] * weights[1] + logits[2] * weights[2]) >> 16
-    probability = int64(mixer.squash[min(max(logit, -LOGIT_LIMIT), LOGIT_LIMIT) + LOGIT_LIMIT])
+    probability = int64(mixer.squash[unsigned(min(max(logit, -LOGIT_LIMIT), LOGIT_LIMIT) + LOGIT_LIMIT)])
     bit = code_bit(coder, probability, bit)
+    error = bit * ONE - probability
     for model in range(3):
-        change = (logits[model] * (bit * ONE - probability) + (1 << (MIXER_SHIFT - 1))) >> MIXER_SHIFT
-        weights[model] = min(max(weights[model] + change, -WEIGHT_LIMIT), WEIGHT_LIMIT)
-        states[contexts[model]] = learned(states[contexts[model]], bit)
+        states[unsigned(contexts[model])] = learned(known[model], bit)
+    if abs(error) > MAX_IDLE_ERROR:
+        for model in range(3):
+            change = (logits[model] * error + (1 << (MIXER_SHIFT - 1))) >> MIXER_SHIFT
+            weights[model] = min(max(weights[model] + change, -WEIGHT_LIMIT), WEIGHT_LIMIT)
     return bit
 
 
-@subroutine
+@inlined
 def _code_cell(coder: Coder, mixer: Mixer, labels: np.ndarray, at: int, stride: int, count: int) -> int:
-    label = labels[at]
+    label = labels[unsigned(at)]
     rank = int64(0)
-    west = int64(labels[at - 1])
-    north = int64(labels[at - stride])
-    north_east = int64(labels[at - stride + 1])
+    west = int64(labels[unsigned(at - 1)])
+    north = int64(labels[unsigned(at - stride)])
+    north_east = int64(labels[unsigned(at - stride + 1)])
     for position in range(CANDIDATES):
-        candidate = int64(labels[at + NEIGHBOURS[position, 0] * stride + NEIGHBOURS[position, 1]])
+        candidate = int64(labels[unsigned(at + NEIGHBOURS[position, 0] * stride + NEIGHBOURS[position, 1])])
         pattern = 0
         for neighbour in range(len(NEIGHBOURS)):
-            other = labels[np.uint64(at + NEIGHBOURS[neighbour, 0] * stride + NEIGHBOURS[neighbour, 1])]
+            other = labels[unsigned(at + NEIGHBOURS[neighbour, 0] * stride + NEIGHBOURS[neighbour, 1])]
             pattern |= (other == candidate) << neighbour
         if pattern & ((1 << position) - 1):
             continue
@@ -113,44 +120,43 @@ def _code_cell(coder: Coder, mixer: Mixer, labels: np.ndarray, at: int, stride: 
 
 
 @inlined
-def _all_equal(labels: np.ndarray, start: int, count: int, label: int) -> bool:
-    differences = np.uint8(0)
-    for at in range(np.uint64(start), np.uint64(start + count)):
-        differences = np.uint8(differences | labels[at] ^ label)
-    return not differences
+def _differences(labels: np.ndarray, start: int, length: int, label: int) -> int:
+    """A bit for each of at most COMPARED_BYTES cells, set where it has another label."""
+    return int(bytes_unequal(labels, start, label) & ((1 << length) - 1))
 
 
 @kernel
 def _code_map(coder: Coder, mixer: Mixer, labels: np.ndarray, columns: int, count: int) -> None:
+    """`labels` ends in COMPARED_BYTES spare bytes."""
     stride = columns + 2 * PAD
     last_run = int64(0)
-    for row_at in range(PAD * stride + PAD, len(labels), stride):
+    for row_at in range(PAD * stride + PAD, len(labels) - COMPARED_BYTES, stride):
         labels[row_at - 1] = labels[row_at - 2] = labels[row_at - stride]
-        plain_above = _all_equal(labels, row_at - stride - 1, columns + 2, labels[row_at - stride])
         for start in range(row_at, row_at + columns, RUN):
             length = min(RUN, row_at + columns - start)
-            west = labels[start - 1]
-            if west == labels[start - stride] and (
-                plain_above or _all_equal(labels, start - stride - 1, length + 2, west)
-            ):
-                uniform = coder.registers[WRITING] and _all_equal(labels, start, length, west)
+            west = labels[unsigned(start - 1)]
+            if not _differences(labels, start - stride - 1, length + 2, west):
+                uniform = coder.registers[WRITING] and not _differences(labels, start, length, west)
                 last_run = code_adaptive(coder, mixer.states, RUN_STATES + last_run, int64(uniform))
                 if last_run:
-                    for at in range(np.uint64(start), np.uint64(start + length)):
+                    # The cells start as 0, and those that are written already have their labels.
+                    for at in range(unsigned(start), unsigned(start + length if west and not uniform else start)):
                         labels[at] = west
                     continue
             for at in range(start, start + length):
-                labels[at] = _code_cell(coder, mixer, labels, at, stride, count)
+                labels[unsigned(at)] = _code_cell(coder, mixer, labels, at, stride, count)
         labels[row_at + columns] = labels[row_at + columns + 1] = labels[row_at + columns - 1]
 
 
-def _run(coder: Coder, shape: tuple[int, ...], count: int, labels: np.ndarray | int) -> np.ndarray:
-    padded = np.zeros((shape[0] + PAD, shape[1] + 2 * PAD), np.uint8)
-    padded[PAD:, PAD:-PAD] = labels
+def _run(coder: Coder, shape: tuple[int, ...], count: int, labels: np.ndarray | None) -> np.ndarray:
+    room = np.zeros((shape[0] + PAD) * (shape[1] + 2 * PAD) + COMPARED_BYTES, np.uint8)
+    padded = room[:-COMPARED_BYTES].reshape(shape[0] + PAD, -1)
+    if labels is not None:
+        padded[PAD:, PAD:-PAD] = labels
     weights = np.full((CANDIDATES, 3), ONE * 3 // 8)
     mixer = Mixer(np.zeros(BY_LABEL + (512 << (count - 1).bit_length()), np.int32), weights, *_logistic_tables())
-    _code_map(coder, mixer, padded.ravel(), shape[1], count)
-    return np.ascontiguousarray(padded[PAD:, PAD:-PAD])
+    _code_map(coder, mixer, room, shape[1], count)
+    return padded[PAD:, PAD:-PAD]
 
 
 def pack_labels(labels: np.ndarray, count: int) -> bytes:
@@ -160,7 +166,7 @@ def pack_labels(labels: np.ndarray, count: int) -> bytes:
 
 
 def unpack_labels(data: bytes, shape: tuple[int, ...], count: int) -> np.ndarray:
-    labels = _run(new_reader(data), shape, count, 0)
+    labels = np.ascontiguousarray(_run(new_reader(data), shape, count, None))
     if labels.max() >= count:
         raise FormatError("a cell is in a zone that does not exist")
     return labels

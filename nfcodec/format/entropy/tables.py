@@ -12,6 +12,7 @@ from functools import cache
 import numpy as np
 
 from nfcodec.jit.decorators import inlined, kernel
+from nfcodec.jit.scratch import aligned_zeros
 
 LINEAR_TERM = 0.78
 SQUARE_TERM = 0.36
@@ -80,6 +81,6 @@ def token_starts() -> np.ndarray:
     """Each table's cumulative frequencies, then a zero: the last token's end, modulo 2^16."""
     eighth_octave = np.sqrt(np.sqrt(np.sqrt(2.0)))
     spreads = np.cumprod([2.0**LOWEST_OCTAVE] + [eighth_octave] * (SPREADS - 1))
-    starts = np.zeros(SPREADS * TAILS * OFFSETS * TOKENS + 1, np.uint16)
+    starts = aligned_zeros(SPREADS * TAILS * OFFSETS * TOKENS + 1, np.uint16)
     _fill(starts, spreads)
     return starts

@@ -7,7 +7,8 @@ import numpy as np
 from nfcodec.errors import FormatError
 from nfcodec.format.wire import Cursor, signed_varint
 from nfcodec.jit.decorators import kernel
-from nfcodec.jit.lanes import LANES, at_least, at_most, load, nearest, repeated, store
+from nfcodec.jit.lanes import at_least, at_most, load, nearest, repeated, store
+from nfcodec.jit.vectors import LANES
 
 MAX_TERMS = 15
 MAX_SHIFT = 15
@@ -47,3 +48,10 @@ def sum_planes(history: np.ndarray, starts: np.ndarray, weights: np.ndarray, fir
             total += load(history, starts[term] + at) * weights[term]
         total = at_most(at_least(total, -MAX_REFERENCE), MAX_REFERENCE)
         store(reference, at, nearest(total * REFERENCE_FRACTIONS) * (1 / REFERENCE_FRACTIONS))
+
+
+@kernel
+def add_reference(left: np.ndarray, reference: np.ndarray, first: int, contexts: np.ndarray) -> None:
+    """From `first` on, turn what the reference `left` back into whole contexts."""
+    for at in range(first, len(reference), LANES):
+        store(contexts, at, load(left, at) + load(reference, at))

@@ -3,8 +3,9 @@
 import numpy as np
 
 from nfcodec.format.multiscale.pyramid import Pyramid
-from nfcodec.jit.decorators import inlined
-from nfcodec.jit.lanes import LANES, Lanes, at_least, at_most, load, magnitude, repeated, rough_exp2, rough_log2, store
+from nfcodec.jit.decorators import inlined, int64
+from nfcodec.jit.lanes import Lanes, at_least, at_most, load, magnitude, repeated, rough_exp2, rough_log2, store
+from nfcodec.jit.vectors import LANES
 
 # Neighbours as (down, right) in the frame of the pass that fills the squares' centres. The pass that fills
 # their edges' midpoints is the same, turned by 45 degrees.
@@ -24,6 +25,10 @@ NEIGHBOUR_OFFSETS = np.array([[((u + v) // 2, (v - u) // 2) for u, v in FRAME[MI
 NEIGHBOURS = FRAME.shape[1]
 CLOSE = 7  # The nearest four, and three of the same pass.
 NEARBY = 15  # Those and the knights.
+# Neighbours that face each other across the cell, in both passes. The knights come first.
+OPPOSITES = np.array([(7, 14), (8, 13), (9, 12), (10, 11), (17, 20), (18, 19), (21, 28), (22, 27), (23, 26), (24, 25)])
+KNIGHT_PAIRS = 4
+FIRST_FAR_PAIR = 6
 
 # Where each input is. The first NEIGHBOURS - 3 are the shape of the ground.
 SLOPE = NEIGHBOURS - 3
@@ -34,6 +39,13 @@ STEEPNESS, DEPTH, PASS, ROW, BORDER, INPUTS = range(ROUGHNESS + 1, ROUGHNESS + 7
 INPUTS_PER_GUIDE = 11
 MAX_GUIDES = 2
 ROUGHNESS_FLOOR = 0.15
+# Inputs that are computed together, or not at all if the network uses none of them.
+FAR_INPUTS = range(SLOPE - len(_FAR), SLOPE)
+MIDDLE_INPUTS = range(NEARBY - 3, FAR_INPUTS.start)
+SLOPE_INPUTS = (SLOPE, SLOPE + 1)
+_MIDDLE_BITS, _FAR_BITS, _SLOPE_BITS = (
+    sum(1 << number for number in group) for group in (MIDDLE_INPUTS, FAR_INPUTS, SLOPE_INPUTS)
+)
 
 
 @inlined
@@ -56,7 +68,13 @@ def _plane(context: np.ndarray, at: int, offsets: np.ndarray) -> tuple[Lanes, La
 
 @inlined
 def _describe_edges(
-    context: np.ndarray, at: int, offsets: np.ndarray, base: Lanes, inverse: Lanes, bin_width: float, inputs: np.ndarray
+    context: np.ndarray,
+    at: int,
+    offsets: np.ndarray,
+    base: Lanes,
+    inverse: Lanes,
+    bin_width: float,
+    inputs: np.ndarray,
 ) -> None:
     """Beside a wall or a cliff, the cell follows the neighbours that agree with each other."""
     first = load(context, at + offsets[0]) - base
@@ -74,28 +92,73 @@ def _describe_edges(
 
 
 @inlined
+def _tilt(down: Lanes, right: Lanes, kind: int, neighbour: int) -> Lanes:
+    return down * FRAME_WEIGHTS[kind, neighbour, 0] + right * FRAME_WEIGHTS[kind, neighbour, 1]
+
+
+@inlined
+def _remainder(
+    context: np.ndarray, at: int, offsets: np.ndarray, base: Lanes, down: Lanes, right: Lanes, kind: int, neighbour: int
+) -> Lanes:
+    """How far a neighbour is from the plane through the nearest four."""
+    return (load(context, at + offsets[neighbour]) - base) - _tilt(down, right, kind, neighbour)
+
+
+@inlined
+def _opposite_remainders(
+    context: np.ndarray, at: int, offsets: np.ndarray, base: Lanes, down: Lanes, right: Lanes, pair: int
+) -> tuple[Lanes, Lanes]:
+    """The same for one of OPPOSITES, whose tilts differ only in their signs."""
+    tilt = _tilt(down, right, int64(MIDPOINTS), OPPOSITES[pair, 0])
+    one = load(context, at + offsets[OPPOSITES[pair, 0]]) - base
+    other = load(context, at + offsets[OPPOSITES[pair, 1]]) - base
+    return one - tilt, other + tilt
+
+
+@inlined
+def _store_opposites(inputs: np.ndarray, pair: int, remainders: tuple[Lanes, Lanes], inverse: Lanes) -> None:
+    store(inputs, (OPPOSITES[pair, 0] - 3) * LANES, remainders[0] * inverse)
+    store(inputs, (OPPOSITES[pair, 1] - 3) * LANES, remainders[1] * inverse)
+
+
+@inlined
 def describe(
-    pyramid: Pyramid, at: int, offsets: np.ndarray, kind: int, bin_width: float, inputs: np.ndarray
+    pyramid: Pyramid, at: int, offsets: np.ndarray, kind: int, bin_width: float, used_inputs: int, inputs: np.ndarray
 ) -> tuple[Lanes, Lanes]:
     """Write the inputs that come from the cells' own plane. Returns the base and the roughness."""
     context, correction = pyramid
     base = base_of(context, at, offsets)
     down, right, twist = _plane(context, at, offsets)
-    store(inputs, 0, twist)
+    # Loops this short are unrolled, and their weights become constants.
     total = magnitude(twist)
-    for neighbour in range(4, NEIGHBOURS):
-        tilt = down * FRAME_WEIGHTS[kind, neighbour, 0] + right * FRAME_WEIGHTS[kind, neighbour, 1]
-        remainder = (load(context, at + offsets[neighbour]) - base) - tilt
+    for neighbour in range(4, CLOSE):
+        remainder = _remainder(context, at, offsets, base, down, right, kind, neighbour)
         store(inputs, (neighbour - 3) * LANES, remainder)
-        if neighbour < NEARBY:
-            total += magnitude(remainder)
+        total += magnitude(remainder)
+    for pair in range(KNIGHT_PAIRS):
+        one, other = _opposite_remainders(context, at, offsets, base, down, right, pair)
+        store(inputs, (OPPOSITES[pair, 0] - 3) * LANES, one)
+        store(inputs, (OPPOSITES[pair, 1] - 3) * LANES, other)
+    for neighbour in range(CLOSE, NEARBY):
+        total += magnitude(load(inputs, (neighbour - 3) * LANES))
     roughness = total * (1 / (NEARBY - 3)) + repeated(bin_width) * ROUGHNESS_FLOOR
     inverse = 1.0 / roughness
-    for shape in range(SLOPE):
+    store(inputs, 0, twist * inverse)
+    for shape in range(1, NEARBY - 3):
         store(inputs, shape * LANES, load(inputs, shape * LANES) * inverse)
+    if used_inputs & _MIDDLE_BITS:
+        for neighbour in range(NEARBY, NEARBY + 2):
+            remainder = _remainder(context, at, offsets, base, down, right, kind, neighbour)
+            store(inputs, (neighbour - 3) * LANES, remainder * inverse)
+        for pair in range(KNIGHT_PAIRS, FIRST_FAR_PAIR):
+            _store_opposites(inputs, pair, _opposite_remainders(context, at, offsets, base, down, right, pair), inverse)
+    if used_inputs & _FAR_BITS:
+        for pair in range(FIRST_FAR_PAIR, len(OPPOSITES)):
+            _store_opposites(inputs, pair, _opposite_remainders(context, at, offsets, base, down, right, pair), inverse)
     steepness = magnitude(down) + magnitude(right) + roughness
-    store(inputs, SLOPE * LANES, down / steepness * 2.0)
-    store(inputs, (SLOPE + 1) * LANES, right / steepness * 2.0)
+    if used_inputs & _SLOPE_BITS:
+        store(inputs, SLOPE * LANES, down / steepness * 2.0)
+        store(inputs, (SLOPE + 1) * LANES, right / steepness * 2.0)
     store(inputs, STEEPNESS * LANES, rough_log2(steepness * inverse))
     store(inputs, ROUGHNESS * LANES, squashed(rough_log2(roughness / bin_width)))
     _describe_edges(context, at, offsets, base, inverse, bin_width, inputs)
@@ -130,8 +193,7 @@ def describe_guide(
     square = twist * twist + 0.25
     mismatch = magnitude(twist - load(inputs, 0))
     for neighbour in range(4, NEARBY):
-        tilt = down * FRAME_WEIGHTS[kind, neighbour, 0] + right * FRAME_WEIGHTS[kind, neighbour, 1]
-        remainder = ((load(context, at + offsets[neighbour]) - base) - tilt) * inverse
+        remainder = _remainder(context, at, offsets, base, down, right, kind, neighbour) * inverse
         plane_remainder = load(inputs, (neighbour - 3) * LANES)
         product += remainder * plane_remainder
         square += remainder * remainder
@@ -171,8 +233,7 @@ def describe_chain(
     product = twist * load(inputs, 0)
     square = twist * twist + 4.0
     for neighbour in range(4, NEARBY):
-        tilt = down * FRAME_WEIGHTS[kind, neighbour, 0] + right * FRAME_WEIGHTS[kind, neighbour, 1]
-        remainder = ((load(reference, at + offsets[neighbour]) - base) - tilt) * inverse
+        remainder = _remainder(reference, at, offsets, base, down, right, kind, neighbour) * inverse
         product += remainder * load(inputs, (neighbour - 3) * LANES)
         square += remainder * remainder
     centre = (load(reference, at) - base) * inverse

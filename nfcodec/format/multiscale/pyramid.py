@@ -6,16 +6,20 @@ its even columns, then its odd columns.
 Spec: 7, The walk.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from nfcodec.format.zones import HOLE
-from nfcodec.jit.decorators import inlined, subroutine
-from nfcodec.jit.lanes import LANES
+from nfcodec.jit.decorators import inlined, int64, subroutine, unsigned
+from nfcodec.jit.lanes import load, store, store_interleaved
+from nfcodec.jit.vectors import LANES
 
 MARGIN = 6
+CORRECTION_REACH = 2
 HOLE_SWEEPS = 2
+GAP = 16  # Between the halves of rows, for their ghosts. With it, every half starts on a cache line.
 
 
 class Pyramid(NamedTuple):
@@ -32,6 +36,7 @@ class Grid(NamedTuple):
     end: int
 
 
+@lru_cache(maxsize=64)
 def grid_table(rows: int, columns: int) -> np.ndarray:
     """The fields of each Grid, from the finest to the one that is a single cell."""
     grids = []
@@ -39,9 +44,9 @@ def grid_table(rows: int, columns: int) -> np.ndarray:
     for number in range((max(rows, columns) - 1).bit_length() + 1):
         grid_rows = ((rows - 1) >> number) + 1
         grid_columns = ((columns - 1) >> number) + 1
-        half = -(-grid_columns // (2 * LANES)) * LANES + 2 * MARGIN
+        half = -(-grid_columns // (2 * LANES)) * LANES + GAP
         end = start + (grid_rows + 2 * MARGIN + 1) * 2 * half
-        origin = start + MARGIN * 2 * half + MARGIN
+        origin = start + MARGIN * 2 * half + GAP
         grids.append(Grid(grid_rows, grid_columns, 1 << number, half, origin, end))
         start = end
     return np.array(grids)
@@ -59,56 +64,88 @@ def place(grid: Grid, row: int, column: int) -> int:
 
 
 @subroutine
-def _spread_plane(plane: np.ndarray, coarse: Grid, fine: Grid) -> None:
-    """Copy the coarse grid to the fine one's even rows and columns, and clear its margin."""
-    for row in range(-MARGIN, fine.rows + MARGIN):
-        if 0 <= row < fine.rows:
-            for column in range(MARGIN):
-                plane[place(fine, row, -1 - column)] = plane[place(fine, row, fine.columns + column)] = 0
-        else:
-            row_at = place(fine, row, 0) - MARGIN
-            for at in range(row_at, row_at + 2 * fine.half):
-                plane[np.uint64(at)] = 0
+def _copy_to_even_cells(plane: np.ndarray, coarse: Grid, fine: Grid) -> None:
+    """What it writes past a row's end lands on ghosts and on cells that are still to come."""
     for row in range(coarse.rows):
-        source = np.uint64(place(coarse, row, 0))
-        target = np.uint64(place(fine, 2 * row, 0))
-        for pair in range(np.uint64(coarse.columns // 2)):
-            plane[target + pair + pair] = plane[source + pair]
-            plane[target + pair + pair + np.uint64(1)] = plane[source + np.uint64(coarse.half) + pair]
-        plane[place(fine, 2 * row, 2 * coarse.columns - 2)] = plane[place(coarse, row, coarse.columns - 1)]
+        source = place(coarse, row, int64(0))
+        target = place(fine, 2 * row, int64(0))
+        for pair in range(0, (coarse.columns + 1) // 2, LANES):
+            store_interleaved(
+                plane, target + 2 * pair, load(plane, source + pair), load(plane, source + coarse.half + pair)
+            )
+
+
+@subroutine
+def _clear_ghosts(correction: np.ndarray, grid: Grid) -> None:
+    """No cell looks at a correction that is further away than CORRECTION_REACH."""
+    for row in range(-CORRECTION_REACH, grid.rows + 1):
+        if not 0 <= row < grid.rows:
+            for at in range(place(grid, row, int64(0)), place(grid, row + 1, int64(0)), LANES):
+                store(correction, at, 0.0)
+        for column in range(CORRECTION_REACH):
+            correction[unsigned(place(grid, row, -1 - column))] = 0
+            correction[unsigned(place(grid, row, grid.columns + column))] = 0
 
 
 @inlined
-def _extend(context: np.ndarray, first: int, stride: int, count: int) -> None:
-    """Continue a line of known cells through the margin, along its slope there."""
-    last = first + (count - 1) * stride
-    inward = stride if count > 1 else 0
-    rise_before = context[first] - context[first + inward]
-    rise_after = context[last] - context[last - inward]
-    for reach in range(MARGIN // 2):
-        context[first - (reach + 1) * stride] = context[first - reach * stride] + rise_before
-        context[last + (reach + 1) * stride] = context[last + reach * stride] + rise_after
+def _extend_row(context: np.ndarray, end: int, step: int, is_alone: bool) -> None:
+    """Continue the known cells through the margin, along their slope there."""
+    value = context[unsigned(end)]
+    rise = value - context[unsigned(end if is_alone else end - step)]
+    for reach in range(1, MARGIN // 2 + 1):
+        value += rise
+        context[unsigned(end + reach * step)] = value
 
 
 @inlined
-def _interpolate_ghosts(context: np.ndarray, grid: Grid, row: int, start: int, stop: int) -> None:
-    above = place(grid, row - (row & 1), 0)
-    below = place(grid, row + (row & 1), 0)
-    for column in range(start, stop):
-        if (row | column) & 1:
-            left = column >> 1
-            right = (column + 1) >> 1
-            upper = context[above + left] + context[above + right]
-            lower = context[below + left] + context[below + right]
-            context[place(grid, row, column)] = (upper + lower) * np.float32(0.25)
+def _extend_columns(context: np.ndarray, end: int, step: int, is_alone: bool) -> None:
+    """The same for LANES columns."""
+    value = load(context, end)
+    rise = value - load(context, end if is_alone else end - step)
+    for reach in range(1, MARGIN // 2 + 1):
+        value += rise
+        store(context, end + reach * step, value)
+
+
+@inlined
+def _interpolate(context: np.ndarray, grid: Grid, row: int, pair: int) -> None:
+    """Set the cells of a row that are not on the coarser grid, for LANES pairs of columns."""
+    above = place(grid, row - (row & 1), 2 * pair)
+    below = place(grid, row + (row & 1), 2 * pair)
+    upper = load(context, above)
+    lower = load(context, below)
+    at = place(grid, row, 2 * pair)
+    store(context, at + grid.half, ((upper + load(context, above + 1)) + (lower + load(context, below + 1))) * 0.25)
+    if row & 1:
+        store(context, at, ((upper + upper) + (lower + lower)) * 0.25)
+
+
+@subroutine
+def _make_ghosts(context: np.ndarray, coarse: Grid, fine: Grid) -> None:
+    """Whole vectors also reach cells that are still to come, which does no harm."""
+    for row in range(coarse.rows):
+        first = place(fine, 2 * row, int64(0))
+        _extend_row(context, first, int64(-1), coarse.columns == 1)
+        _extend_row(context, first + coarse.columns - 1, int64(1), coarse.columns == 1)
+    first_pair = -MARGIN // 2
+    last_pair = max(coarse.columns + MARGIN // 2 - LANES, first_pair)  # The last vector ends with the last ghost.
+    two_rows = 4 * fine.half
+    for start in range(first_pair, last_pair + LANES, LANES):
+        first = place(fine, int64(0), 2 * min(start, last_pair))
+        _extend_columns(context, first, -two_rows, coarse.rows == 1)
+        _extend_columns(context, first + (coarse.rows - 1) * two_rows, two_rows, coarse.rows == 1)
+    for row in range(1 - MARGIN, fine.rows + MARGIN - 1):
+        step = max(last_pair - first_pair, LANES) if 0 <= row < fine.rows else LANES
+        for start in range(first_pair, last_pair + step, step):
+            _interpolate(context, fine, row, min(start, last_pair))
 
 
 @inlined
 def _has_hole(roles: np.ndarray) -> bool:
-    found = False
-    for column in range(len(roles)):
-        found |= roles[column] == HOLE
-    return found
+    highest = np.uint8(0)
+    for column in range(unsigned(len(roles))):
+        highest = max(highest, roles[column])
+    return bool(highest == HOLE)
 
 
 @subroutine
@@ -116,17 +153,21 @@ def relax_holes(context: np.ndarray, grid: Grid, roles: np.ndarray) -> None:
     """Pull holes towards their neighbours, so that a mask's edge does not look like a cliff."""
     for sweep in range(2 * HOLE_SWEEPS):
         for row in range(grid.rows):
-            if not _has_hole(roles[row * grid.spacing]):
+            row_roles = roles[row * grid.spacing]
+            if not _has_hole(row_roles):
                 continue
-            above = max(row - 1, 0)
-            below = min(row + 1, grid.rows - 1)
-            for column in range((row + sweep) & 1, grid.columns, 2):
-                if roles[row * grid.spacing, column * grid.spacing] == HOLE:
-                    left = max(column - 1, 0)
-                    right = min(column + 1, grid.columns - 1)
-                    vertical = context[place(grid, above, column)] + context[place(grid, below, column)]
-                    horizontal = context[place(grid, row, left)] + context[place(grid, row, right)]
-                    context[place(grid, row, column)] = (vertical + horizontal) * np.float32(0.25)
+            first_column = (row + sweep) & 1
+            at = place(grid, row, first_column)
+            up = -2 * grid.half if row else 0
+            down = 2 * grid.half if row < grid.rows - 1 else 0
+            left = place(grid, row, first_column - 1) - at
+            for column in range(first_column, grid.columns, 2):
+                if row_roles[unsigned(column * grid.spacing)] == HOLE:
+                    vertical = context[unsigned(at + up)] + context[unsigned(at + down)]
+                    before = context[unsigned(at + left if column else at)]
+                    after = context[unsigned(at + left + 1 if column < grid.columns - 1 else at)]
+                    context[unsigned(at)] = (vertical + (before + after)) * np.float32(0.25)
+                at += 1
 
 
 @subroutine
@@ -135,13 +176,7 @@ def descend(pyramid: Pyramid, coarse: Grid, fine: Grid, roles: np.ndarray, has_h
     context = pyramid.context
     if has_holes:
         relax_holes(context, coarse, roles)
-    _spread_plane(context, coarse, fine)
-    _spread_plane(pyramid.correction, coarse, fine)
-    for row in range(coarse.rows):
-        _extend(context, place(fine, 2 * row, 0), 1, coarse.columns)
-    for column in range(-MARGIN // 2, coarse.columns + MARGIN // 2):
-        _extend(context, place(fine, 0, 2 * column), 4 * fine.half, coarse.rows)
-    for row in range(-MARGIN, fine.rows + MARGIN - 1):
-        inside = 0 <= row < fine.rows
-        _interpolate_ghosts(context, fine, row, -MARGIN, 0 if inside else fine.columns)
-        _interpolate_ghosts(context, fine, row, fine.columns, fine.columns + MARGIN - 1)
+    _copy_to_even_cells(context, coarse, fine)
+    _make_ghosts(context, coarse, fine)
+    _copy_to_even_cells(pyramid.correction, coarse, fine)
+    _clear_ghosts(pyramid.correction, fine)

@@ -1,29 +1,52 @@
-"""What becomes of a predicted row: it is read from the stream, quantized, or kept as training samples.
+"""What becomes of a predicted row: its indices are chosen or kept as training samples, and they give its levels.
 
-Spec: 7, From outputs to a level. Only `read_row` is fixed by it; the other two are the encoder's side of the walk.
+Spec: 7, From outputs to a level. Only `find_levels` is fixed by it; the others are the encoder's side of the walk.
 """
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from nfcodec.format.entropy.rans import read_index
+from nfcodec.format.entropy.rans import NO_CODE
+from nfcodec.format.entropy.tables import LOWEST_OCTAVE
 from nfcodec.format.multiscale.buffers import (
     INDEX_COUNT,
     RANDOM_STATE,
     SAMPLE_COUNT,
-    SAMPLE_FIELDS,
     SAMPLE_HEAD,
     SAMPLE_OCTAVES,
     SAMPLE_ROUGHNESS,
     SAMPLE_TARGET,
     SAMPLE_WEIGHT,
+    PassRow,
     RowBuffers,
-    WalkDecoder,
     WalkEncoder,
     Workspace,
 )
-from nfcodec.format.zones import CODED
-from nfcodec.jit.decorators import inlined, subroutine
-from nfcodec.jit.lanes import LANES
+from nfcodec.format.network.fixed_point import MAX_INPUT
+from nfcodec.format.zones import CODED, GIVEN
+from nfcodec.jit.decorators import inlined, int64, subroutine, unsigned
+from nfcodec.jit.lanes import (
+    Lanes,
+    any_equal,
+    any_less,
+    at_least,
+    at_most,
+    flags_less,
+    load,
+    load_every_second,
+    magnitude,
+    nearest,
+    rough_exp2,
+    rounded_down,
+    rounded_up,
+    store,
+    store_every_second,
+    to_doubles,
+    to_floats,
+    where_less,
+    with_sign_of,
+)
+from nfcodec.jit.vectors import LANES
 
 # A spread of half a bin halves the pull: the wider the distribution, the flatter it is across a bin.
 PULL_FADING = 4.0
@@ -34,82 +57,133 @@ RANDOM_RANGE = 2**31
 # A cell with a spread of a third of a bin is sampled at the full rate, and one that costs nothing at this share.
 MIN_SAMPLING_SHARE = 0.1
 SHARE_PER_VARIANCE = 8
+ALL_LANES = 2**LANES - 1
 
 
 @inlined
-def read_row(decoder: WalkDecoder, buffers: RowBuffers, levels: np.ndarray) -> None:
-    starts, words, cursor = decoder
-    state = cursor[0]
-    other_state = cursor[1]
-    position = cursor[2]
-    for cell in range(np.uint64(len(levels))):
-        if buffers.role[cell] == CODED:
-            index, state, position = read_index(starts, np.int64(buffers.code[cell]), state, words, position)
-            state, other_state = other_state, state
-            levels[cell] = np.float64(buffers.centre[cell]) + index * np.float64(buffers.direction[cell])
-        buffers.value[cell] = levels[cell]
-    cursor[0] = state
-    cursor[1] = other_state
-    cursor[2] = position
+def column_of(row: PassRow, cell: int) -> int:
+    """In the whole plane."""
+    column: int = unsigned(row.plane_column + int64(cell) * row.stride)
+    return column
 
 
-@subroutine
-def quantize_row(
-    encoder: WalkEncoder,
-    buffers: RowBuffers,
-    source: np.ndarray,
-    prefiltered: np.ndarray,
-    levels: np.ndarray,
-    bin_width: float,
-    pull: float,
-) -> None:
-    """Choose the bin nearest to each prefiltered value, among those that end up close enough to the source.
+@inlined
+def _all_coded(buffers: RowBuffers, start: int) -> bool:
+    return not any_less(CODED, load(buffers.role, start))
 
-    With a `pull`, every bin but 0 ends up that much nearer to the prediction.
+
+@inlined
+def find_levels(plane_levels: np.ndarray, buffers: RowBuffers, row: PassRow) -> None:
+    """Give each coded cell the level of its index, and each cell its level as a float32 value."""
+    for start in range(0, row.cells, LANES):
+        centre = to_doubles(load(buffers.centre, start))
+        level = centre + load(buffers.indices, start) * to_doubles(load(buffers.direction, start))
+        store(buffers.level, start, level)
+        store(buffers.value, start, to_floats(level))
+        if any_equal(load(buffers.role, start), GIVEN):
+            for cell in range(start, min(start + LANES, row.cells)):
+                if buffers.code[unsigned(cell)] == NO_CODE:
+                    buffers.value[unsigned(cell)] = plane_levels[unsigned(row.plane_row), column_of(row, cell)]
+
+
+@inlined
+def store_levels(plane_levels: np.ndarray, buffers: RowBuffers, row: PassRow) -> None:
+    """Those of the coded cells."""
+    levels = plane_levels[unsigned(row.plane_row)]
+    for start in range(0, row.cells, LANES):
+        coded = flags_less(load(buffers.role, start), GIVEN)
+        if coded == ALL_LANES and row.stride == 2:
+            store_every_second(levels, row.plane_column + 2 * start, load(buffers.level, start))
+            continue
+        while coded:
+            cell = start + trailing_zeros(coded)
+            levels[column_of(row, cell)] = buffers.level[unsigned(cell)]
+            coded &= coded - 1
+
+
+@inlined
+def _choose_indices(wanted: Lanes, actual: Lanes, reach: float, inward: Lanes, dead_zone: float) -> Lanes:
+    """The bin nearest to `wanted`, among those that end up within `reach` of `actual`. All are in bin widths.
+
+    Every bin but 0 ends up `inward` nearer to the prediction.
     """
+    index = where_less(0.5 + dead_zone, magnitude(wanted), nearest(wanted), 0.0)
+    miss = magnitude(index - where_less(0.0, magnitude(index), with_sign_of(inward, index), 0.0) - actual)
+    if not any_less(reach, miss):
+        return index
+    if reach > 0.5:
+        lowest = rounded_up(actual - reach + with_sign_of(inward, actual - reach))
+        highest = rounded_down(actual + reach + with_sign_of(inward, actual + reach))
+        allowed = at_most(at_least(index, lowest), highest)
+    else:
+        allowed = where_less(0.5, magnitude(actual), nearest(actual + with_sign_of(inward, actual)), 0.0)
+    return where_less(reach, miss, allowed, index)
+
+
+@inlined
+def _load_cells(plane: np.ndarray, spare: np.ndarray, row: PassRow, start: int) -> Lanes:
+    cells = plane[unsigned(row.plane_row)]
+    if row.stride == 2 and start + LANES <= row.cells:
+        return load_every_second(cells, row.plane_column + 2 * start)
+    for cell in range(start, min(start + LANES, row.cells)):
+        spare[unsigned(cell)] = cells[column_of(row, cell)]
+    return load(spare, start)
+
+
+@inlined
+def quantize_row(encoder: WalkEncoder, buffers: RowBuffers, row: PassRow, pull: float) -> None:
+    """Choose each coded cell's index, and add it to the encoder's list."""
+    inverse = 1.0 / row.bin_width
     count = encoder.counters[INDEX_COUNT]
-    inverse = 1.0 / bin_width
-    reach = encoder.tolerance * inverse
-    for cell in range(len(levels)):
-        if buffers.role[cell] == CODED:
-            centre = np.float64(buffers.centre[cell])
-            wanted = (prefiltered[cell] - centre) * inverse
-            actual = (source[cell] - centre) * inverse
-            index = np.rint(wanted) if abs(wanted) > 0.5 + encoder.dead_zone else 0.0
-            inward = pull / (buffers.spread[cell] ** 2 * PULL_FADING + 1) if pull else 0.0
-            if abs(index - np.sign(index) * inward - actual) > reach:
-                lowest = np.ceil(actual - reach + np.copysign(inward, actual - reach))
-                highest = np.floor(actual + reach + np.copysign(inward, actual + reach))
-                nearest = np.rint(actual + np.copysign(inward, actual)) if abs(actual) > 0.5 else 0.0
-                index = min(max(index, lowest), highest) if reach > 0.5 else nearest
-            levels[cell] = centre + index * bin_width
-            encoder.codes[np.uint64(count)] = np.int32(buffers.code[cell])
-            encoder.indices[np.uint64(count)] = np.int64(index if buffers.direction[cell] > 0 else -index)
-            count += 1
-        buffers.value[cell] = levels[cell]
+    for start in range(0, row.cells, LANES):
+        if not any_equal(load(buffers.role, start), CODED):
+            continue
+        centre = to_doubles(load(buffers.centre, start))
+        wanted = actual = (_load_cells(encoder.source, buffers.level, row, start) - centre) * inverse
+        if len(encoder.adjustments):
+            wanted = actual + to_doubles(_load_cells(encoder.adjustments, buffers.value, row, start)) * inverse
+        spread = load(buffers.spread, start)
+        inward = to_doubles(pull / (spread * spread * PULL_FADING + 1.0))
+        index = _choose_indices(wanted, actual, encoder.tolerance * inverse, inward, encoder.dead_zone)
+        index = index * to_doubles(with_sign_of(1.0, load(buffers.direction, start)))
+        store(buffers.indices, start, index)
+        if _all_coded(buffers, start):
+            store(encoder.codes, count, load(buffers.code, start))
+            store(encoder.indices, count, index)
+            count += LANES
+            continue
+        for cell in range(start, min(start + LANES, row.cells)):
+            if buffers.code[unsigned(cell)] != NO_CODE:
+                encoder.codes[unsigned(count)] = buffers.code[unsigned(cell)]
+                encoder.indices[unsigned(count)] = buffers.indices[unsigned(cell)]
+                count += 1
     encoder.counters[INDEX_COUNT] = count
 
 
 @subroutine
-def gather_samples(
-    encoder: WalkEncoder, work: Workspace, targets: np.ndarray, cell: int, head: int, bin_width: float, facts_at: int
-) -> None:
+def gather_samples(encoder: WalkEncoder, work: Workspace, row: PassRow, cell: int, head: int, facts_at: int) -> None:
     """Keep some of the LANES cells from `cell` on. `work.units` has their base, roughness and octaves at `facts_at`."""
     counters = encoder.counters
     units = work.units
-    inputs = encoder.samples.shape[1] - SAMPLE_FIELDS
-    for lane in range(min(LANES, len(targets) - cell)):
-        share = min(work.buffers.spread[cell + lane] ** 2 * SHARE_PER_VARIANCE + MIN_SAMPLING_SHARE, 1.0)
-        chance = min(encoder.sample_rate * share, 1.0)
+    bin_width = row.bin_width
+    inputs = len(encoder.sampled_inputs)
+    variance = rough_exp2(at_most(at_least(load(work.buffers.spread, cell), LOWEST_OCTAVE), 0.0) * 2.0)
+    store(work.buffers.value, cell, at_most(variance * SHARE_PER_VARIANCE + MIN_SAMPLING_SHARE, 1.0))
+    for lane in range(min(LANES, row.cells - cell)):
+        chance = min(encoder.sample_rate * work.buffers.value[cell + lane], 1.0)
         counters[RANDOM_STATE] = (counters[RANDOM_STATE] * RANDOM_MULTIPLIER + RANDOM_INCREMENT) & (RANDOM_RANGE - 1)
         drawn = work.buffers.role[cell + lane] == CODED and counters[RANDOM_STATE] < chance * RANDOM_RANGE
         if drawn and counters[SAMPLE_COUNT] < len(encoder.samples):
             sample = encoder.samples[counters[SAMPLE_COUNT]]
             counters[SAMPLE_COUNT] += 1
             for feature in range(inputs):
-                sample[feature] = units[feature * LANES + lane]
+                # As fixed point sees it. Few inputs come near that limit.
+                value = units[unsigned(encoder.sampled_inputs[unsigned(feature)] * LANES + lane)]
+                sample[unsigned(feature)] = min(max(value, np.float32(-MAX_INPUT)), np.float32(MAX_INPUT))
             sample[inputs + SAMPLE_HEAD] = head
             sample[inputs + SAMPLE_WEIGHT] = 1 / chance
             sample[inputs + SAMPLE_ROUGHNESS] = units[facts_at + LANES + lane] / bin_width
             sample[inputs + SAMPLE_OCTAVES] = units[facts_at + 2 * LANES + lane]
-            sample[inputs + SAMPLE_TARGET] = (targets[cell + lane] - units[facts_at + lane]) / bin_width
+            place = row.plane_row, column_of(row, cell + lane)
+            target = encoder.source[place] + (encoder.adjustments[place] if len(encoder.adjustments) else 0)
+            sample[inputs + SAMPLE_TARGET] = (target - units[facts_at + lane]) / bin_width

@@ -33,6 +33,16 @@ def _to_floats(levels: np.ndarray, multiplier: float, origin: float, divisor: fl
         cells[at] = value if divisor == 1 else value / divisor
 
 
+@kernel
+def _to_levels(
+    numbers: np.ndarray, multiplier: float, origin: float, divisor: float, whole: bool, levels: np.ndarray
+) -> None:
+    for at in range(len(numbers)):
+        level = numbers[at] * divisor - origin
+        level = level if multiplier == 1 else level / multiplier
+        levels[at] = np.rint(level) if whole else level
+
+
 @dataclass
 class Scaling:
     """An integer is low + level * unit, and a float (origin + level * multiplier) / divisor."""
@@ -48,8 +58,7 @@ class Scaling:
         low = float(self.span[0])
         self.origin = low if abs(low) >= SMALLEST_ORIGIN else 0.0
         if self.levels_per_bin and not self._integers:
-            with np.errstate(all="ignore"):
-                self.origin = float(np.rint(self.origin * self.divisor / self.multiplier)) * self.multiplier
+            self.origin = float(np.rint(self.origin * self.divisor / self.multiplier)) * self.multiplier
 
     @property
     def _integers(self) -> bool:
@@ -72,22 +81,19 @@ class Scaling:
         exact = not self._integers or int(self.span[1]) - int(self.span[0]) < MAX_EXACT
         return exact and self.top <= MAX_LEVEL and abs(self.origin) < np.inf
 
+    def _levels(self, numbers: np.ndarray, origin: float, whole: bool) -> np.ndarray:
+        levels = np.empty(numbers.shape)
+        _to_levels(numbers.ravel(), self.multiplier, origin, self.divisor, whole, levels.ravel())
+        return levels
+
     def levels_of_numbers(self, numbers: np.ndarray) -> np.ndarray:
-        """From float64, in place."""
-        with np.errstate(all="ignore"):
-            if self.divisor != 1:
-                numbers *= self.divisor
-            numbers -= self.origin
-            if self.multiplier != 1:
-                numbers /= self.multiplier
-        return numbers
+        """From float64 numbers that need not be cells."""
+        return self._levels(numbers, self.origin, whole=False)
 
     def levels(self, cells: np.ndarray) -> np.ndarray:
         if self._integers and cells.itemsize == 8:
-            return (cells - self.span[0]).view(np.int64) / self.multiplier
-        with np.errstate(all="ignore"):
-            levels = self.levels_of_numbers(cells.astype(np.float64))
-        return np.rint(levels, out=levels) if self.levels_per_bin and not self._integers else levels
+            return self._levels((cells - self.span[0]).view(np.int64), 0.0, whole=False)
+        return self._levels(cells, self.origin, whole=self.levels_per_bin > 0 and not self._integers)
 
     def cells(self, levels: np.ndarray) -> np.ndarray:
         cells = np.empty(levels.shape, self.span.dtype)
@@ -110,8 +116,11 @@ class Scaling:
     def pack(self) -> bytes:
         if not self.levels_per_bin:
             return struct.pack("<Bf", STEP_KIND, self.multiplier)
-        return bytes([LATTICE_KIND]) + b"".join(
-            varint(int(n)) for n in (self.multiplier, self.divisor, self.levels_per_bin)
+        return (
+            bytes([LATTICE_KIND])
+            + varint(int(self.multiplier))
+            + varint(int(self.divisor))
+            + varint(self.levels_per_bin)
         )
 
 
@@ -161,7 +170,7 @@ def unpack_scaling(cursor: Cursor, span: np.ndarray) -> Scaling:
     floats = span.dtype.kind == "f"
     scaling = None
     if kind == STEP_KIND:
-        if SMALLEST_STEP <= (step := float(cursor.array(np.float32, 1)[0])) < np.inf:
+        if SMALLEST_STEP <= (step := struct.unpack("<f", cursor.take(4))[0]) < np.inf:
             scaling = Scaling(span, step)
     elif kind == LATTICE_KIND:
         multiplier, divisor, levels_per_bin = numbers = [cursor.varint() for _ in range(3)]

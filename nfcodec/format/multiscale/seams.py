@@ -6,17 +6,20 @@ coarse bounds the error is smooth, and would otherwise jump at a tile's edge.
 Spec: 7, Seams.
 """
 
+from functools import lru_cache
+from typing import NamedTuple
+
 import numpy as np
 
 from nfcodec.format.entropy.integers import pack_integers, unpack_integers
 from nfcodec.format.tiling import Edges
-from nfcodec.jit.decorators import kernel
+from nfcodec.jit.decorators import kernel, subroutine
 
 LINES = (np.s_[0, :], np.s_[:, 0], np.s_[-1, :], np.s_[:, -1])  # In the order of Edges.
 END_GROUP = 6
 
 
-@kernel
+@subroutine
 def _walk_line(line: np.ndarray, indices: np.ndarray, groups: np.ndarray, encoding: bool) -> None:
     """`line` is in steps. The ends are whole steps; the cells between follow, coarse to fine."""
     last = len(line) - 1
@@ -44,30 +47,46 @@ def _walk_line(line: np.ndarray, indices: np.ndarray, groups: np.ndarray, encodi
             count += 1
 
 
+@kernel
+def _walk_lines(values: np.ndarray, ends: np.ndarray, indices: np.ndarray, groups: np.ndarray, encoding: bool) -> None:
+    start = 0
+    for end in ends:
+        _walk_line(values[start:end], indices[start:end], groups[start:end], encoding)
+        start = end
+
+
 def shared_lines(edges: Edges) -> list[tuple]:
     return [line for line, shared in zip(LINES, edges, strict=True) if shared]
 
 
-def _walk(lines: list[np.ndarray], indices: np.ndarray, encoding: bool) -> np.ndarray:
-    groups = np.empty_like(indices)
-    start = 0
-    for line in lines:
-        _walk_line(line, indices[start : start + len(line)], groups[start : start + len(line)], encoding)
-        start += len(line)
-    return groups
+@lru_cache(maxsize=64)
+def _layout(shape: tuple[int, ...], edges: Edges) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Where each line ends among all lines' cells, those cells' places in the box, and their indices' groups."""
+    rows, columns = np.broadcast_arrays(*np.ogrid[: shape[0], : shape[1]])
+    places = [rows[line] * shape[1] + columns[line] for line in shared_lines(edges)]
+    ends = np.cumsum(list(map(len, places)))
+    groups = np.empty(ends[-1], np.int64)
+    _walk_lines(np.zeros(len(groups)), ends, np.zeros_like(groups), groups, False)
+    return ends, np.concatenate(places), groups
 
 
-def encode_seams(prefiltered: list[np.ndarray], step: float) -> tuple[bytes, list[np.ndarray]]:
-    """The packed lines, and their decoded values."""
-    lines = [aim / step for aim in prefiltered]
-    indices = np.zeros(sum(map(len, lines)), np.int64)
-    groups = _walk(lines, indices, True)
-    return pack_integers(indices, groups), [line * step for line in lines]
+class Seams(NamedTuple):
+    places: np.ndarray  # In the flattened box. A corner may stand twice.
+    values: np.ndarray
 
 
-def decode_seams(data: bytes, shape: tuple[int, ...], edges: Edges, step: float) -> list[np.ndarray]:
-    lines = [np.zeros(shape[1 - side % 2]) for side, shared in enumerate(edges) if shared]
-    groups = _walk(lines, np.zeros(sum(map(len, lines)), np.int64), False)
-    _walk(lines, unpack_integers(data, groups), False)
+def encode_seams(values: np.ndarray, shape: tuple[int, ...], edges: Edges, step: float) -> tuple[bytes, Seams]:
+    """From the values of all lines in turn. Also returns what a decoder gets."""
+    ends, places, groups = _layout(shape, edges)
+    steps = values / step
+    indices = np.zeros_like(groups)
+    _walk_lines(steps, ends, indices, np.empty_like(groups), True)
+    return pack_integers(indices, groups), Seams(places, steps * step)
+
+
+def decode_seams(data: bytes, shape: tuple[int, ...], edges: Edges, step: float) -> Seams:
+    ends, places, groups = _layout(shape, edges)
+    steps = np.empty(len(groups))
+    _walk_lines(steps, ends, unpack_integers(data, groups), np.empty_like(groups), False)
     with np.errstate(over="ignore"):
-        return [line * step for line in lines]
+        return Seams(places, steps * step)

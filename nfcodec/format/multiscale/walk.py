@@ -5,7 +5,8 @@ Each row of each pass goes through three steps: predict, code and settle. Spec: 
 
 import numpy as np
 
-from nfcodec.format.entropy.rans import SHIFT_UNIT
+from nfcodec.format.entropy.rans import NO_CODE, SHIFT_UNIT
+from nfcodec.format.entropy.rans_reading import Stream, read_indices
 from nfcodec.format.entropy.tables import (
     LOWEST_OCTAVE,
     LOWEST_TAIL_OCTAVE,
@@ -15,13 +16,12 @@ from nfcodec.format.entropy.tables import (
     SPREADS_PER_OCTAVE,
     TAILS,
     TAILS_PER_OCTAVE,
+    TOKENS,
 )
 from nfcodec.format.multiscale.buffers import (
-    DECODE,
-    GATHER,
+    EarlierPlanes,
     PassRow,
     RowBuffers,
-    WalkDecoder,
     WalkEncoder,
     WalkPlane,
     Workspace,
@@ -42,25 +42,36 @@ from nfcodec.format.multiscale.features import (
     describe_chain,
     describe_guide,
 )
-from nfcodec.format.multiscale.pyramid import descend, grid_of, place, relax_holes
-from nfcodec.format.multiscale.rows import PULL_FADING, gather_samples, quantize_row, read_row
-from nfcodec.format.network.forward import PackedNetworks, run
+from nfcodec.format.multiscale.heads import Heads, run_head
+from nfcodec.format.multiscale.pyramid import MARGIN, Grid, descend, grid_of, place, relax_holes
+from nfcodec.format.multiscale.rows import (
+    PULL_FADING,
+    column_of,
+    find_levels,
+    gather_samples,
+    quantize_row,
+    store_levels,
+)
 from nfcodec.format.zones import CODED, GIVEN, HOLE
-from nfcodec.jit.decorators import inlined, kernel, subroutine
+from nfcodec.jit.decorators import inlined, int64, kernel, subroutine, unsigned
 from nfcodec.jit.lanes import (
-    LANES,
     Lanes,
+    any_less,
     at_least,
     at_most,
     load,
     magnitude,
     nearest,
+    prefetch,
     repeated,
     rough_exp2,
     rough_log2,
     store,
+    to_doubles,
+    to_integers,
     where_less,
 )
+from nfcodec.jit.vectors import LANES
 
 # Predictions are rounded to this fraction of a level, which keeps subnormals out of everything downstream.
 PREDICTION_FRACTIONS = 4096.0
@@ -79,149 +90,143 @@ def _clamp(value: Lanes, low: float, high: float) -> Lanes:
 
 
 @inlined
-def _pass_row(plane: WalkPlane, work: Workspace, grid_number: int, kind: int, number: int) -> PassRow:
-    grid = grid_of(work.grids, grid_number)
-    first_column = 1 if kind == CENTRES else 1 - (number & 1)
-    cells = (grid.columns - first_column + 1) // 2
-    bin_width = np.float64(plane.bin_widths[min(2 * grid_number + kind, len(plane.bin_widths) - 1)])
-    at = place(grid, number, first_column)
-    plane_columns = slice(first_column * grid.spacing, None, 2 * grid.spacing)
-    return PassRow(
-        grid, grid_number, kind, number, first_column, cells, at, bin_width, number * grid.spacing, plane_columns
-    )
+def _find_neighbours(grid: Grid, kind: int, offsets: np.ndarray) -> None:
+    for column in range(2):
+        for neighbour in range(NEIGHBOURS):
+            down = NEIGHBOUR_OFFSETS[kind, neighbour, 0]
+            right = NEIGHBOUR_OFFSETS[kind, neighbour, 1]
+            offsets[column, neighbour] = place(grid, down, column + right) - place(grid, int64(0), column)
 
 
 @inlined
-def _find_neighbours(row: PassRow, offsets: np.ndarray) -> None:
-    for neighbour in range(NEIGHBOURS):
-        down = NEIGHBOUR_OFFSETS[row.kind, neighbour, 0]
-        right = NEIGHBOUR_OFFSETS[row.kind, neighbour, 1]
-        offsets[neighbour] = place(row.grid, row.number + down, row.first_column + right) - row.at
-
-
-@inlined
-def _mark_roles_and_borders(plane: WalkPlane, row: PassRow, buffers: RowBuffers) -> None:
-    whole_row = plane.roles[row.plane_row]
-    roles = whole_row[row.plane_columns]
-    inner_roles = np.uint8(0)
-    # Most rows are coded from end to end, which a contiguous scan shows far faster than a strided copy.
-    for column in range(np.uint64(1), np.uint64(len(whole_row) - 1)):
-        inner_roles = np.uint8(inner_roles | whole_row[column])
+def _mark_roles(plane: WalkPlane, row: PassRow, role: np.ndarray) -> None:
+    roles = plane.roles[unsigned(row.plane_row)]
     for cell in range(0, row.cells, LANES):
-        store(buffers.role, cell, CODED)
-        store(buffers.border, cell, row.number == 0 or row.number == row.grid.rows - 1)
-    for cell in range(np.uint64(row.cells if inner_roles else 1)):
-        buffers.role[cell] = ROLE_VALUES[roles[cell]]
-    buffers.role[row.cells - 1] = roles[row.cells - 1]
-    store(buffers.role, row.cells, OUTSIDE)
-    if row.first_column == 0:
-        buffers.border[0] = 1
-    if row.first_column + 2 * row.cells - 1 == row.grid.columns:
-        buffers.border[row.cells - 1] = 1
+        store(role, cell, CODED)
+    for cell in range(unsigned(row.cells if plane.is_mixed[unsigned(row.plane_row)] else 1)):
+        role[cell] = ROLE_VALUES[roles[column_of(row, cell)]]
+    role[unsigned(row.cells - 1)] = ROLE_VALUES[roles[column_of(row, row.cells - 1)]]
+    store(role, row.cells, OUTSIDE)
 
 
 @inlined
-def _any_coded(role: np.ndarray, cell: int) -> bool:
-    found = False
-    for lane in range(np.uint64(cell), np.uint64(cell + LANES)):
-        found |= role[lane] == CODED
-    return found
+def _mark_borders(grid: Grid, number: int, first_column: int, cells: int, border: np.ndarray) -> None:
+    for cell in range(0, cells, LANES):
+        store(border, cell, number == 0 or number == grid.rows - 1)
+    if first_column == 0:
+        border[0] = 1
+    if first_column + 2 * cells - 1 == grid.columns:
+        border[unsigned(cells - 1)] = 1
 
 
 @inlined
-def _choose_bins(
-    plane: WalkPlane, buffers: RowBuffers, cell: int, bin_width: float, prediction: Lanes, octaves: Lanes, tail: Lanes
-) -> None:
-    """From the network's outputs to each cell's bins and probability table."""
+def _choose_bins(plane: WalkPlane, buffers: RowBuffers, cell: int, bin_width: float) -> None:
+    """From the network's outputs to the bins and probability tables of LANES cells."""
+    prediction = load(buffers.prediction, cell)
+    octaves = load(buffers.spread, cell)
+    tail = load(buffers.tail, cell)
     prediction = nearest(_clamp(prediction, 0.0, plane.top) * PREDICTION_FRACTIONS) * (1 / PREDICTION_FRACTIONS)
     centre = prediction
+    offset = repeated(0.0)
     if plane.whole_levels:
         # A bin of an even number of levels has its centre between two of them.
         half = 0.5 - 0.5 * (int(bin_width) & 1)
         centre = nearest(prediction - half) + half
-    offset = nearest(at_most(magnitude(prediction - centre) / bin_width, 0.5) * OFFSETS_PER_BIN)
+        offset = nearest(at_most(magnitude(prediction - centre) / bin_width, 0.5) * OFFSETS_PER_BIN)
     spread = nearest(_clamp((octaves - LOWEST_OCTAVE) * SPREADS_PER_OCTAVE, 0.0, MAX_SPREAD))
     shift = at_least(nearest((spread - SHIFT_BIAS) * (1 / SPREADS_PER_OCTAVE)), 0.0)
     tail = nearest(_clamp((tail - LOWEST_TAIL_OCTAVE) * TAILS_PER_OCTAVE, 0.0, TAILS - 1))
     table = ((spread - shift * SPREADS_PER_OCTAVE) * TAILS + tail) * OFFSETS + where_less(0.0, shift, 0.0, offset)
     store(buffers.spread, cell, rough_exp2(spread * (1 / SPREADS_PER_OCTAVE) + LOWEST_OCTAVE))
-    store(buffers.code, cell, table + shift * SHIFT_UNIT)
+    code = where_less(load(buffers.role, cell), GIVEN, table * TOKENS + shift * SHIFT_UNIT, NO_CODE)
+    store(buffers.code, cell, to_integers(code))
     store(buffers.prediction, cell, prediction)
     store(buffers.centre, cell, centre)
     store(buffers.direction, cell, where_less(prediction, centre, -bin_width, bin_width))
 
 
-@subroutine
+@inlined
+def _prefetch(plane: WalkPlane, work: Workspace, encoder: WalkEncoder | None, row: PassRow, cell: int) -> None:
+    """A tile does not fit in the nearer caches. What the next rows need arrives while the network runs."""
+    at = row.at + cell
+    for halves in range(2 * MARGIN - 2, 2 * MARGIN + 2):
+        prefetch(work.pyramid.context, at + halves * row.half)
+    for halves in range(3, 6):
+        prefetch(work.pyramid.correction, at + halves * row.half)
+    if row.stride == 2:
+        first = row.plane_row * plane.levels.shape[1] + 2 * cell
+        for at in range(first, first + 2 * LANES, LANES // 2):
+            prefetch(plane.levels, at)
+            if encoder is not None:
+                prefetch(encoder.source, at)
+
+
+@inlined
+def _describe_earlier(
+    earlier: EarlierPlanes, inputs: int, work: Workspace, at: int, offsets: np.ndarray, kind: int, roughness: Lanes
+) -> None:
+    if earlier.chained:
+        describe_chain(work.pyramid, earlier.second.context, earlier.first, at, offsets, kind, roughness, work.units)
+        return
+    for first_input in range(INPUTS, inputs, INPUTS_PER_GUIDE):
+        guide = earlier.first if first_input == INPUTS else earlier.second
+        describe_guide(guide, at, offsets, kind, roughness, work.units, first_input)
+
+
+@inlined
 def _predict_row(
-    mode: int, plane: WalkPlane, heads: PackedNetworks, work: Workspace, encoder: WalkEncoder, row: PassRow
+    plane: WalkPlane,
+    heads: Heads,
+    work: Workspace,
+    earlier: EarlierPlanes | None,
+    encoder: WalkEncoder | None,
+    row: PassRow,
+    offsets: np.ndarray,
 ) -> None:
     """Run the network on the row's coded cells."""
     units = work.units
     head = 2 * min(row.grid_number, 1) + row.kind
-    guides = 0 if work.chained else (heads.sizes[0] - INPUTS) // INPUTS_PER_GUIDE
-    reference = work.second_guide.context
-    _find_neighbours(row, work.offsets)
-    _mark_roles_and_borders(plane, row, work.buffers)
-    store(units, DEPTH * LANES, min(row.grid_number, MAX_DEPTH) * 0.5)
-    store(units, PASS * LANES, row.kind)
-    store(units, ROW * LANES, row.number & 1 if row.kind == MIDPOINTS else 0)
     for cell in range(0, row.cells, LANES):
-        if not _any_coded(work.buffers.role, cell):
+        if not any_less(load(work.buffers.role, cell), GIVEN):
             continue
         at = row.at + cell
-        base, roughness = describe(work.pyramid, at, work.offsets, row.kind, row.bin_width, units)
+        _prefetch(plane, work, encoder, row, cell)
+        base, roughness = describe(work.pyramid, at, offsets, row.kind, row.bin_width, heads.used_inputs, units)
         store(units, BORDER * LANES, load(work.buffers.border, cell))
-        for guide in range(guides):
-            pyramid = work.second_guide if guide else work.first_guide
-            describe_guide(pyramid, at, work.offsets, row.kind, roughness, units, INPUTS + guide * INPUTS_PER_GUIDE)
-        if work.chained:
-            describe_chain(work.pyramid, reference, work.first_guide, at, work.offsets, row.kind, roughness, units)
-            base = base + load(reference, at)
-        outputs_at = run(heads, head, units)
-        prediction = base + roughness * load(units, outputs_at)
+        if earlier is not None:
+            _describe_earlier(earlier, heads.networks.sizes[0], work, at, offsets, row.kind, roughness)
+            if earlier.chained:
+                base = base + load(earlier.second.context, at)
+        outputs_at = run_head(heads, head, units, work.pairs)
+        store(work.buffers.prediction, cell, base + roughness * load(units, outputs_at))
         octaves = rough_log2(roughness / row.bin_width)
-        spread = octaves + load(units, outputs_at + LANES)
-        tail = load(units, outputs_at + 2 * LANES)
-        _choose_bins(plane, work.buffers, cell, row.bin_width, prediction, spread, tail)
-        if mode == GATHER:
-            # The outputs have been used, so their place is free.
-            store(units, outputs_at, base)
-            store(units, outputs_at + LANES, roughness)
-            store(units, outputs_at + 2 * LANES, octaves)
-            gather_samples(
-                encoder,
-                work,
-                encoder.prefiltered[row.plane_row][row.plane_columns],
-                cell,
-                head,
-                row.bin_width,
-                outputs_at,
-            )
+        store(work.buffers.spread, cell, octaves + load(units, outputs_at + LANES))
+        store(work.buffers.tail, cell, load(units, outputs_at + 2 * LANES))
+        if encoder is not None:  # noqa: SIM102  # numba drops a branch only for a plain test against None.
+            if encoder.sample_rate:
+                # The outputs have been used, so their place is free.
+                store(units, outputs_at, base)
+                store(units, outputs_at + LANES, roughness)
+                store(units, outputs_at + 2 * LANES, octaves)
+                gather_samples(encoder, work, row, cell, head, outputs_at)
+    # In a loop of their own, these long chains of dependent steps overlap.
+    for cell in range(0, row.cells, LANES):
+        _choose_bins(plane, work.buffers, cell, row.bin_width)
 
 
 @subroutine
-def _code_row(
-    mode: int, plane: WalkPlane, buffers: RowBuffers, decoder: WalkDecoder, encoder: WalkEncoder, row: PassRow
+def _copy_originals(levels: np.ndarray, originals: np.ndarray, buffers: RowBuffers, row: PassRow) -> None:
+    store_levels(levels, buffers, row)
+    for cell in range(row.cells):
+        if buffers.role[cell] == GIVEN:
+            original_row, original_column = divmod(originals[row.plane_row, column_of(row, cell)], levels.shape[1])
+            buffers.value[cell] = levels[row.plane_row, column_of(row, cell)] = levels[original_row, original_column]
+
+
+@inlined
+def _settle_row(
+    plane: WalkPlane, work: Workspace, earlier: EarlierPlanes | None, row: PassRow, offsets: np.ndarray
 ) -> None:
-    """Give each coded cell its level."""
-    levels = plane.levels[row.plane_row][row.plane_columns]
-    if mode == DECODE:
-        read_row(decoder, buffers, levels)
-    else:
-        source = encoder.source[row.plane_row][row.plane_columns]
-        prefiltered = encoder.prefiltered[row.plane_row][row.plane_columns]
-        pull = plane.pull if plane.output_contexts else 0.0
-        quantize_row(encoder, buffers, source, prefiltered, levels, row.bin_width, pull)
-    if len(plane.originals):
-        originals = plane.originals[row.plane_row][row.plane_columns]
-        columns = plane.levels.shape[1]
-        for cell in range(row.cells):
-            if buffers.role[cell] == GIVEN:
-                buffers.value[cell] = levels[cell] = plane.levels[originals[cell] // columns, originals[cell] % columns]
-
-
-@subroutine
-def _settle_row(plane: WalkPlane, work: Workspace, row: PassRow) -> None:
     """Enter the row into the pyramid, where later rows find it."""
     buffers = work.buffers
     context, correction = work.pyramid
@@ -229,53 +234,85 @@ def _settle_row(plane: WalkPlane, work: Workspace, row: PassRow) -> None:
     for cell in range(0, row.cells, LANES):
         at = row.at + cell
         role = load(buffers.role, cell)
-        value = load(buffers.value, cell)
+        pulled = value = load(buffers.value, cell)
         prediction = load(buffers.prediction, cell)
-        spread = load(buffers.spread, cell)
-        # Within its bin, a cell is likelier to lie on the prediction's side, the more so for a narrow spread.
-        pulled = value - _clamp(value - prediction, 0.0 - limit, limit) / (spread * spread * PULL_FADING + 1.0)
+        if plane.pull:
+            spread = load(buffers.spread, cell)
+            # Within its bin, a cell is likelier to lie on the prediction's side, the more so for a narrow spread.
+            pulled = value - _clamp(value - prediction, 0.0 - limit, limit) / (spread * spread * PULL_FADING + 1.0)
         settled = where_less(role, GIVEN, pulled, value)
-        store(buffers.value, cell, settled)
-        if work.chained:
-            settled = settled - load(work.second_guide.context, at)
+        if plane.output_contexts:
+            store(buffers.level, cell, to_doubles(settled))
+        if earlier is not None:  # noqa: SIM102
+            if earlier.chained:
+                settled = settled - load(earlier.second.context, at)
         if plane.has_holes:
-            settled = where_less(role, HOLE, settled, base_of(context, at, work.offsets))
+            settled = where_less(role, HOLE, settled, base_of(context, at, offsets))
         store(context, at, where_less(role, OUTSIDE, settled, load(context, at)))
         store(correction, at, where_less(role, GIVEN, pulled - prediction, 0.0))
-    if plane.output_contexts:
-        levels = plane.levels[row.plane_row][row.plane_columns]
-        for cell in range(row.cells):
-            if buffers.role[cell] == CODED:
-                levels[cell] = buffers.value[cell]
 
 
 @kernel
 def walk(
-    mode: int,
     plane: WalkPlane,
-    heads: PackedNetworks,
+    heads: Heads,
     work: Workspace,
-    decoder: WalkDecoder,
-    encoder: WalkEncoder,
+    earlier: EarlierPlanes | None,
+    stream: Stream | None,
+    encoder: WalkEncoder | None,
     last_grid: int,
 ) -> None:
+    """It decodes a `stream`, or fills an `encoder`. numba compiles no code for an argument that is None."""
+    buffers = work.buffers
     top_grid = len(work.grids) - 1
     at = grid_of(work.grids, top_grid).origin
     work.pyramid.context[at] = plane.levels[0, 0]
-    if work.chained:
-        work.pyramid.context[at] -= work.second_guide.context[at]
+    if earlier is not None:  # noqa: SIM102
+        if earlier.chained:
+            work.pyramid.context[at] -= earlier.second.context[at]
     work.pyramid.correction[at] = 0.0
     for grid_number in range(top_grid - 1, last_grid - 1, -1):
         grid = grid_of(work.grids, grid_number)
         descend(work.pyramid, grid_of(work.grids, grid_number + 1), grid, plane.roles, plane.has_holes)
+        store(work.units, DEPTH * LANES, min(grid_number, MAX_DEPTH) * 0.5)
         for kind in range(CENTRES, MIDPOINTS - 1, -1):
+            _find_neighbours(grid, kind, work.offsets)
+            store(work.units, PASS * LANES, kind)
+            bin_width = np.float64(plane.bin_widths[min(2 * grid_number + kind, len(plane.bin_widths) - 1)])
             # Centres lie on the odd rows, and midpoints on all.
             for number in range(kind, grid.rows, 1 + kind):
-                row = _pass_row(plane, work, grid_number, kind, number)
-                if row.cells:
-                    _predict_row(mode, plane, heads, work, encoder, row)
-                    _code_row(mode, plane, work.buffers, decoder, encoder, row)
-                    _settle_row(plane, work, row)
+                first_column = 1 if kind == CENTRES else 1 - (number & 1)
+                cells = (grid.columns - first_column + 1) // 2
+                if not cells:
+                    continue
+                at = place(grid, number, first_column)
+                spacing = grid.spacing
+                row = PassRow(
+                    grid_number,
+                    kind,
+                    cells,
+                    at,
+                    grid.half,
+                    bin_width,
+                    number * spacing,
+                    first_column * spacing,
+                    2 * spacing,
+                )
+                offsets = work.offsets[first_column]
+                store(work.units, ROW * LANES, 1 - first_column)
+                _mark_roles(plane, row, buffers.role)
+                if heads.used_inputs >> BORDER & 1:
+                    _mark_borders(grid, number, first_column, cells, buffers.border)
+                _predict_row(plane, heads, work, earlier, encoder, row, offsets)
+                if stream is not None:
+                    read_indices(stream, buffers.code, buffers.indices, cells)
+                if encoder is not None:
+                    quantize_row(encoder, buffers, row, plane.pull if plane.output_contexts else 0.0)
+                find_levels(plane.levels, buffers, row)
+                if len(plane.originals):
+                    _copy_originals(plane.levels, plane.originals, buffers, row)
+                _settle_row(plane, work, earlier, row, offsets)
+                store_levels(plane.levels, buffers, row)
     if last_grid and plane.has_holes:
         # The planes that this one guides see its grids as a whole walk leaves them.
         relax_holes(work.pyramid.context, grid_of(work.grids, last_grid), plane.roles)

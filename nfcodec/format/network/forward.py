@@ -10,19 +10,9 @@ import numpy as np
 from nfcodec.format.limits import Activation
 from nfcodec.format.network.description import Network
 from nfcodec.jit.decorators import inlined, kernel, subroutine
-from nfcodec.jit.lanes import (
-    LANES,
-    Lanes,
-    aligned_zeros,
-    at_least,
-    at_most,
-    load,
-    load_one,
-    nearest,
-    repeated,
-    store,
-    where_less,
-)
+from nfcodec.jit.lanes import Lanes, at_least, at_most, load, load_one, nearest, repeated, store, where_less
+from nfcodec.jit.scratch import aligned_zeros
+from nfcodec.jit.vectors import LANES
 
 RELU, GELU, TANH, SINE = range(4)
 BLOCK = 4  # Outputs that share one sweep over the inputs.
@@ -55,9 +45,9 @@ def pack_for_kernels(*networks: Network) -> PackedNetworks:
     return PackedNetworks(weights, len(weights) // len(networks), np.array(first.sizes), len(first.skip), activation)
 
 
-def new_units(networks: PackedNetworks) -> np.ndarray:
+def unit_count(networks: PackedNetworks) -> int:
     """Room for every layer's values. The caller puts input i of each cell at [i * LANES + lane]."""
-    return aligned_zeros(int(networks.sizes.sum() + BLOCK) * LANES)
+    return (sum(networks.sizes.tolist()) + BLOCK) * LANES
 
 
 @inlined
@@ -92,7 +82,7 @@ def _activate(units: np.ndarray, start: int, stop: int, activation: int) -> None
         store(units, at, value)
 
 
-@inlined
+@subroutine
 def run(networks: PackedNetworks, network: int, units: np.ndarray) -> int:
     """Evaluate one network of the program. Returns where in `units` its outputs start."""
     weights = networks.weights
@@ -166,5 +156,5 @@ def evaluate(networks: PackedNetworks, inputs: np.ndarray, frequencies: np.ndarr
     outputs = np.empty((networks.sizes[-1], padded.shape[1]), np.float32)
     if frequencies is None:
         frequencies = np.zeros((0, len(inputs)), np.float32)
-    _evaluate(networks, frequencies, padded, new_units(networks), outputs)
+    _evaluate(networks, frequencies, padded, aligned_zeros(unit_count(networks)), outputs)
     return outputs[:, :count]

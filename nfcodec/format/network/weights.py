@@ -28,10 +28,11 @@ class StoredNetwork:
     network: Network  # Already rounded.
     format: WeightFormat
     scales: tuple[np.ndarray, ...] = ()  # For int8, each row's position in SCALES.
+    fixed_point: bool = False
 
     @property
     def architecture(self) -> Architecture:
-        return Architecture(activation=self.network.activation, weights=self.format, sizes=self.network.sizes)
+        return Architecture(self.network.activation, self.format, self.network.sizes, self.fixed_point)
 
 
 def float_type(weights: WeightFormat) -> type[np.floating]:
