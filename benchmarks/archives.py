@@ -16,8 +16,8 @@ import numpy as np
 import rasterio
 from distributed import LocalCluster
 from pipelines import command, mirrored
-from run import timed
 from tables import markdown
+from timing import timed
 
 import nfcodec
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import dask.array
 import numpy as np
 import xarray
-from run import timed
 from tables import markdown
+from timing import timed
 
 import nfcodec
 

@@ -7,13 +7,17 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from run import timed
 from tables import markdown
+from timing import timed
 
 import nfcodec
 
 RUNS = [
-    *({"preset": preset, "weights": weights} for preset in ("siren", "fourier") for weights in ("float16", "int8")),
+    *(
+        {"preset": preset, "weights": weights}
+        for preset in ("siren", "fourier")
+        for weights in ("float32", "float16", "int8")
+    ),
     *({"size": size} for size in ("20KB", "70KB", "300KB")),
 ]
 

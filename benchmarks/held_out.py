@@ -10,15 +10,17 @@ FOLDS = 2
 
 
 class HeldOut:
-    """Deals the rasters into folds, and trains each fold's weights on the others and on `extra`."""
+    """Deals the rasters into folds, and trains each fold's weights on the others."""
 
-    def __init__(self, rasters, folder, extra=(), **training):
+    def __init__(self, rasters, folder, only_chained=False):
         self._files = {}
         Path(folder).mkdir(parents=True, exist_ok=True)
         for fold in range(FOLDS):
             file, measured = Path(folder, f"fold{fold}.npz"), rasters[fold::FOLDS]
             if not file.exists():
-                train_all([*(path for path in rasters if path not in measured), *extra], file, **training)
+                # The largest shape is not used at the default effort.
+                others = [path for path in rasters if path not in measured]
+                train_all(others, file, only_chained, starting_weights.SHAPES[:-1])
             self._files |= dict.fromkeys(measured, file)
 
     def use_for(self, raster):

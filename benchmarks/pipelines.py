@@ -15,11 +15,12 @@ from pathlib import Path
 import numpy as np
 import rasterio
 import xarray
-from peers import Case, jpegxl
+from cases import Case
+from peers import jpegxl
 from rasterio.windows import Window
-from run import timed
 from scipy.ndimage import map_coordinates
 from tables import markdown
+from timing import timed
 
 import nfcodec
 
@@ -150,12 +151,15 @@ def threads(tile):
             f"{job} 52 million cells, two threads against one",
             f"{seconds[job, 1] / seconds[job, 2]:.2f} times as fast",
         )
-    peer = timed(jpegxl(Case("", cells[None], np.ones((1, *cells.shape), bool), {}, 1, 2)).encode)[1]
+    peer = timed(jpegxl(Case(cells[None], np.ones((1, *cells.shape), bool), {}, 1, 2), effort=3).encode, 2)[1]
     start = time.perf_counter()
     nfcodec.encode(cells, max_error=1, threads=2)
     trained = time.perf_counter() - start
-    yield "encode them at effort 0, against JPEG XL, two threads", f"{peer / seconds['encode', 2]:.1f} times as fast"
-    yield "the same at the default effort, with importing torch and training", f"{peer / trained:.1f} times as fast"
+    yield (
+        "encode them at effort 0, against JPEG XL at effort 3, two threads",
+        f"{peer / seconds['encode', 2]:.2f} times as fast",
+    )
+    yield "the same at the default effort, with importing torch and training", f"{peer / trained:.2f} times as fast"
 
 
 def main():

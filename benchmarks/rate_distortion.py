@@ -1,6 +1,6 @@
 """Size at equal RMSE against SPERR, and what --rmse and --size cost and reach.
 
-python benchmarks/rate_distortion.py FOLDER [--held-out FOLDER]
+python benchmarks/rate_distortion.py FOLDER [--held-out KEPT]
 """
 
 import argparse
@@ -9,10 +9,11 @@ from pathlib import Path
 import imagecodecs
 import numpy as np
 import rasterio
+from cases import Case, listed
 from held_out import HeldOut
-from peers import Case, filled
-from run import rasters_in, timed
+from peers import filled
 from tables import markdown, mean
+from timing import timed
 
 import nfcodec
 
@@ -31,10 +32,12 @@ def sperr_at(bits, case):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--held-out", type=Path, help="as for run.py")
+    parser.add_argument(
+        "--held-out", type=Path, help="use held-out starting weights, from the folder that sizes.py keeps"
+    )
     arguments = parser.parse_args()
-    rasters, lines, shares, costs = rasters_in(arguments.folder), [], [], []
-    weights = arguments.held_out and HeldOut(rasters, arguments.held_out)
+    rasters, lines, shares, costs = sorted(listed(arguments.folder, "rasters")), [], [], []
+    weights = arguments.held_out and HeldOut(rasters, arguments.held_out / "rasters")
     for path in rasters:
         with rasterio.open(path) as dataset:
             cells, nodata, valid = dataset.read(), dataset.nodata, dataset.read_masks() > 0
@@ -44,7 +47,7 @@ def main():
             weights.use_for(path)
         line = [path.stem]
         for bits in BITS:
-            size, rmse = sperr_at(bits, Case(path.name, cells, valid, {}, 0, 1))
+            size, rmse = sperr_at(bits, Case(cells, valid, {}, 0))
             data, seconds = timed(lambda: nfcodec.encode(cells, nodata=nodata, rmse=rmse))  # noqa: B023
             assert np.sqrt(np.mean((nfcodec.decode(data) - cells.astype(float))[valid] ** 2)) <= rmse
             if bits == 1 and rmse:

@@ -1,91 +1,133 @@
-"""Sizes against a table of the peers' sizes, on the bare cells as rasterio reads them. Every decode is checked.
+"""Sizes beside the classical codecs, on the bare cells as rasterio reads them. Every decode is checked.
 
-python benchmarks/sizes.py FOLDER PEERS.tsv [--effort N] [--held-out WEIGHTS] [--only TEXT]
+python benchmarks/sizes.py FOLDER rasters|stacks [--keep FOLDER] [--held-out] [--effort N] [--only PATTERN]
 """
 
 import argparse
-import csv
+import json
 import multiprocessing
 import re
-import warnings
+import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import rasterio
-from run import timed
-from tables import markdown
+from cases import Case, listed
+from peers import PEERS, checked, ours
+from tables import markdown, mean
 
-import nfcodec
-
-PEERS = ("geotiff", "jpegxl", "jpeg2000", "sz3", "sperr", "pcodec")
 MANY_BANDS = 12
 
 
-def read_cells(folder, name):
-    warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-    file, _, variable = name.partition(":")
-    with rasterio.open(f'NETCDF:"{folder / file}":{variable}' if variable else folder / file) as dataset:
-        return dataset.read(), dataset.nodata
+class Result(NamedTuple):
+    name: str
+    bands: int
+    bound: float
+    peers: dict
+    size: int
+
+    @property
+    def best_peer(self):
+        return min(self.peers, key=self.peers.get)
+
+    @property
+    def share(self):
+        return self.size / self.peers[self.best_peer]
 
 
-def measure(arguments, weights, row):
+def peer_sizes(case):
+    # A lossless peer may do better with the holes left as they are.
+    versions = [case] if case.bound or case.valid.all() else [case, replace(case, valid=np.ones_like(case.valid))]
+    sizes = {}
+    for name, ways in PEERS.items():
+        if codecs := [codec for way in ways for version in versions if (codec := way(version))]:
+            sizes[name] = min(len(checked(case, codec)) + codec.extra for codec in codecs)
+    return sizes
+
+
+def measure(effort, weights, kept, path, bound):
     if weights:
-        weights.use_for(arguments.folder / row["raster"])
-    cells, nodata = read_cells(arguments.folder, row["raster"])
-    bound = float(row["max_error"])
-    options = {"nodata": nodata, "max_error": bound, "effort": arguments.effort, "threads": 1}
-    data, encode_seconds = timed(lambda: nfcodec.encode(cells, **options))
-    decoded, decode_seconds = timed(lambda: nfcodec.decode(data, threads=1), 2)
-    assert not (np.abs(decoded.astype(float) - cells) > bound).any()
-    peer = min((name for name in PEERS if row.get(name)), key=lambda name: int(row[name]))
-    speeds = [cells.size / seconds / 1e6 for seconds in (encode_seconds, decode_seconds)]
-    return row["raster"], len(cells), bound, peer, int(row[peer]), len(data), len(data) / int(row[peer]), *speeds
+        weights.use_for(path)
+    case = Case.read(path, bound)
+    if not (known := kept / f"{path.name.replace(':', ' ')} {bound}.json").exists():
+        known.write_text(json.dumps(peer_sizes(case)))
+    size = len(checked(case, ours(case, effort=effort)))
+    return Result(path.name, len(case.cells), bound, json.loads(known.read_text()), size)
+
+
+def every_case(results):
+    lines = [
+        [
+            one.name,
+            one.bands,
+            f"{one.bound:g}",
+            one.best_peer,
+            f"{one.peers[one.best_peer]:,}",
+            f"{one.size:,}",
+            f"{one.share:.3f}",
+        ]
+        for one in results
+    ]
+    return markdown(["raster", "bands", "bound", "smallest peer", "its bytes", "nfcodec", "share"], lines)
+
+
+def summary(results):
+    groups = {
+        f"lossy, {MANY_BANDS} bands or more": [one for one in results if one.bound and one.bands >= MANY_BANDS],
+        "lossy, fewer bands": [one for one in results if one.bound and one.bands < MANY_BANDS],
+        "lossless": [one for one in results if not one.bound],
+    }
+    lines = [
+        [
+            title,
+            len(own),
+            f"{mean(one.share for one in own):.3f}",
+            f"{max(one.share for one in own):.3f}",
+            f"{mean(one.peers['GeoTIFF'] / one.size for one in own):.2f}",
+        ]
+        for title, own in groups.items()
+        if own
+    ]
+    return markdown(["cases", "count", "size / smallest peer", "worst case", "times smaller than GeoTIFF"], lines)
+
+
+def lattices(results):
+    """Lossless floats that are whole multiples of something."""
+    peers = ("GeoTIFF", "JPEG XL", "pcodec", "JPEG XL, scaled")
+    lines = [
+        [one.name, *(f"{one.size / one.peers[name]:.2f}" if name in one.peers else "" for name in peers)]
+        for one in results
+        if peers[-1] in one.peers
+    ]
+    return markdown(["size / that of", *peers], lines) if lines else ""
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("peers", type=Path, help=f"with the columns raster, max_error and any of {', '.join(PEERS)}")
+    parser.add_argument("kind", choices=["rasters", "stacks"])
+    parser.add_argument("--keep", type=Path, help="a folder that keeps the peers' sizes and the held-out weights")
+    parser.add_argument("--held-out", action="store_true", help="use starting weights that never saw each raster")
     parser.add_argument("--effort", type=int, default=1)
-    parser.add_argument("--held-out", type=Path, help="keep starting weights that never saw each raster in this folder")
-    parser.add_argument("--only-chained", action="store_true", help="the weights for single planes never saw these")
-    parser.add_argument("--only", default="", help="a pattern for the rows' raster and bound")
+    parser.add_argument("--only", default="", help="a pattern for the raster's name, a space and the bound")
     arguments = parser.parse_args()
-    rows = list(csv.DictReader(arguments.peers.read_text().splitlines(), delimiter="\t"))
-    weights = None
-    if arguments.held_out:
-        from held_out import HeldOut
+    rasters = listed(arguments.folder, arguments.kind)
+    cases = [(path, bound) for path, bounds in rasters.items() for bound in bounds]
+    cases = [(path, bound) for path, bound in cases if re.search(arguments.only, f"{path.name} {bound}")]
+    with tempfile.TemporaryDirectory() as temporary:
+        kept = (arguments.keep or Path(temporary)) / arguments.kind
+        kept.mkdir(parents=True, exist_ok=True)
+        weights = None
+        if arguments.held_out:
+            from held_out import HeldOut
 
-        rasters = sorted({arguments.folder / row["raster"] for row in rows})
-        weights = HeldOut(rasters, arguments.held_out, only_chained=arguments.only_chained)
-    rows = [row for row in rows if re.search(arguments.only, f"{row['raster']} {row['max_error']}")]
-    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        results = list(pool.map(partial(measure, arguments, weights), rows))
-    titles = ["raster", "bands", "bound", "smallest peer", "its bytes", "nfcodec", "share", "encoding", "decoding"]
-    lines = [
-        (
-            name,
-            str(bands),
-            f"{bound:g}",
-            peer,
-            f"{theirs:,}",
-            f"{ours:,}",
-            f"{share:.3f}",
-            f"{encode:.1f}",
-            f"{decode:.0f}",
-        )
-        for name, bands, bound, peer, theirs, ours, share, encode, decode in results
-    ]
-    print(markdown(titles, lines))
-    for title, belongs in {
-        f"lossy, {MANY_BANDS} bands or more": lambda bands, bound: bound and bands >= MANY_BANDS,
-        "all others": lambda bands, bound: not bound or bands < MANY_BANDS,
-        "all lossy": lambda bands, bound: bound,
-    }.items():
-        if shares := [result[6] for result in results if belongs(*result[1:3])]:
-            print(f"{title}: {np.exp(np.mean(np.log(shares))):.3f}, at worst {max(shares):.3f}")
+            weights = HeldOut(sorted(rasters), kept, only_chained=arguments.kind == "stacks")
+        with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+            results = list(pool.map(partial(measure, arguments.effort, weights, kept), *zip(*cases, strict=True)))
+    print(every_case(results), summary(results), lattices(results), sep="\n\n")
 
 
 if __name__ == "__main__":

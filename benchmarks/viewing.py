@@ -8,21 +8,23 @@ import itertools
 import multiprocessing
 import os
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import rasterio
 import rasterio.shutil
-from pipelines import command, mirrored
+from pipelines import NFZ, command, mirrored
 from rasterio.enums import Resampling
 from rasterio.windows import Window
 from rio_tiler.io import Reader
-from run import timed
 from tables import markdown
+from timing import race, timed
 
 import nfcodec
 
@@ -32,6 +34,7 @@ from serving import Server
 LATENCY_SECONDS = 0.03
 SCREEN = (1080, 1920)
 TILES_PER_ZOOM = 5
+RIO_CONVERT = [NFZ.with_name("rio"), "convert", "--overwrite", "cog.tif", "gdal.tif"]
 # As tile servers set GDAL up.
 TILE_SERVER = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
@@ -149,9 +152,23 @@ def measure(source, max_error):
         "ZLEVEL=3",
         "NUM_THREADS=ALL_CPUS",
     ]
-    translate = ["gdal_translate", *itertools.chain(*(("-co", option) for option in layout)), "dem.nfz", "gdal.tif"]
-    through_exec = command("exec", "--", *translate, repeats=2)[0]
-    direct = command("decompress", "dem.nfz", "--overwrite", repeats=2)[0]
+    translate = ["gdal_translate", "-q", *itertools.chain(*(("-co", option) for option in layout))]
+    through_exec = command("exec", "--", *translate, "dem.nfz", "gdal.tif", repeats=2)[0]
+    with_threads = {"env": os.environ | {"GDAL_NUM_THREADS": "ALL_CPUS"}, "check": True}
+    calls = {
+        "nfz": partial(subprocess.run, [NFZ, "decompress", "-q", "dem.nfz", "--overwrite"], check=True),
+        "`gdal_translate`": partial(subprocess.run, [*translate, "cog.tif", "gdal.tif"], **with_threads),
+        "`rio convert`": partial(
+            subprocess.run, [*RIO_CONVERT, *(f"--co={option}" for option in layout)], **with_threads
+        ),
+    }
+    times = race(calls, 3)
+    direct = times.pop("nfz")
+    for program, seconds in times.items():
+        yield (
+            f"`nfz decompress`, against {program} from the COG",
+            f"{direct:.2f} s against {seconds:.2f}: {direct / seconds:.2f} times",
+        )
     yield "`gdal_translate` through `nfz exec`, against `nfz decompress`", f"{through_exec:.1f} s against {direct:.1f}"
 
 

@@ -17,7 +17,7 @@ def _is_one_file(sources: Sequence[str]) -> bool:
     return len(sources) == 1 and not os.path.isdir(sources[0]) and not sources[0].endswith("/")
 
 
-def _each(sources: Sequence[str], work: Callable[[str], Any], threads: int | None, quiet: bool) -> dict[str, Any]:
+def _each(paths: Sequence[str], work: Callable[[str], Any], threads: int | None, quiet: bool) -> dict[str, Any]:
     """Each file's result or error."""
 
     def attempt(path: str) -> Any:
@@ -26,7 +26,6 @@ def _each(sources: Sequence[str], work: Callable[[str], Any], threads: int | Non
         except nfcodec.NfzError as error:
             return error
 
-    paths = nfcodec.find_files(sources)
     results = {}
     pool = ThreadPoolExecutor(max(threads or os.cpu_count() or 1, 1))
     try:
@@ -73,7 +72,7 @@ def info(sources: tuple[str, ...], as_json: bool) -> None:
     if _is_one_file(sources):
         report = nfcodec.info(sources[0])
         return terminal.present(report.to_dict(), describe(report), as_json)
-    results = _each(sources, nfcodec.info, None, quiet=False)
+    results = _each(nfcodec.find_files(sources), nfcodec.info, None, quiet=False)
     reports = [report for report in results.values() if not isinstance(report, nfcodec.NfzError)]
     size = sum(report.bytes for report in reports)
     total = f"; {size:,} bytes, ratio {sum(report.source_bytes for report in reports) / size:.2f}" if size else ""
@@ -99,9 +98,10 @@ def verify(sources: tuple[str, ...], as_json: bool, quiet: bool, threads: int | 
     if not _is_one_file(sources):
         if any(options.values()):
             raise click.UsageError("--source and --variable take one file")
+        paths = nfcodec.find_files(sources)
         # With few files, each gets several cores.
-        own_threads = threads if len(nfcodec.find_files(sources)) < (threads or os.cpu_count() or 1) else 1
-        results = _each(sources, lambda path: nfcodec.verify(path, threads=own_threads), threads, quiet)
+        own_threads = threads if len(paths) < (threads or os.cpu_count() or 1) else 1
+        results = _each(paths, lambda path: nfcodec.verify(path, threads=own_threads), threads, quiet)
         return _present_all(results, _verified_line, "", as_json, quiet)
     try:
         with terminal.progress_bar(quiet) as progress:

@@ -1,6 +1,6 @@
 """Fuzzes the parser and the tile decoder behind their checksums. Anything but cells or an NfzError is a fault.
 
-PYTHONPATH=. NUMBA_BOUNDSCHECK=1 python tests/fuzz.py [EXAMPLES [SEED]]
+PYTHONPATH=. NUMBA_BOUNDSCHECK=1 python tests/fuzz.py [EXAMPLES [SEED [FIRST_VERSION]]]
 """
 
 import copy
@@ -13,6 +13,7 @@ from pathlib import Path
 import numba
 import numpy as np
 import pytest
+import xarray
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 from surgery import Parts
@@ -21,10 +22,9 @@ import nfcodec
 from spec import reference_decoder
 
 FILES = sorted(Path(__file__).parents[1].glob("spec/conformance/valid/*.nfz"))
-# `Parts` leaves out what follows the chunks.
-SEEDS = [Parts.of(path.read_bytes()) for path in FILES if path.stem not in ("v2_overviews", "v2_variable")]
+SEEDS = [Parts.of(path.read_bytes()) for path in FILES]
 # The reference decoder is slow.
-SMALL_SEEDS = [parts for parts in SEEDS if nfcodec.info(bytes(parts)).source_bytes < 3000]
+SMALL_SEEDS = [parts for parts in SEEDS if nfcodec.info(bytes(parts)).source_bytes < 3000 and not parts.overviews]
 # What decoding does not use, the reference decoder need not check.
 UNUSED_KEYS = (
     r"`\$\.(notes|raster\.(crs|gcp|tags|transform|wrap|bands\[\d+\]\.(?!mask|nodata))|.*\.(range|holes))|wrap is larger"
@@ -54,9 +54,14 @@ def mutated(data, random):
 
 
 def mutant(random, seeds=SEEDS):
-    parts = copy.deepcopy(random.choice(seeds))
+    whole = copy.deepcopy(random.choice(seeds))
+    parts = random.choice([whole, *whole.overviews])
     target = random.choice(["header", "section", "chunk", "chunk"])
-    if target == "header":
+    if parts.attachments and random.random() < 0.3:
+        at = random.randrange(len(parts.attachments))
+        parts.attachments[at] = mutated(parts.attachments[at], random)
+        parts.header["raster"]["variable"]["attachments"][at] = len(parts.attachments[at]) + 4
+    elif target == "header":
         node, key = random.choice(list(slots(parts.header)))
         node[key] = random.choice(VALUES)
     elif target == "section" and parts.sections:
@@ -65,7 +70,7 @@ def mutant(random, seeds=SEEDS):
     else:
         at = random.randrange(len(parts.chunks))
         parts.chunks[at] = mutated(parts.chunks[at], random)
-    return bytes(parts)
+    return bytes(whole)
 
 
 def compare_decoders(data):
@@ -85,22 +90,27 @@ def compare_decoders(data):
     return "decoded"
 
 
-def main(examples, start=0):
+def main(examples, start=0, first_version=1):
     assert numba.config.BOUNDSCHECK, "set NUMBA_BOUNDSCHECK=1"
     warnings.simplefilter("error", RuntimeWarning)
     outcomes = Counter()
+    seeds = [parts for parts in SEEDS if parts.version >= first_version]
 
     @seed(start)
     @settings(max_examples=examples, deadline=None, database=None, suppress_health_check=list(HealthCheck))
     @given(st.randoms(use_true_random=True))
     def attempt(random):
-        data = mutant(random)
+        data = mutant(random, seeds)
         try:
             nfcodec.info(data)
             with nfcodec.open(data, threads=1) as reader:
                 reader.read(masked=True)
                 reader.read(out_shape=(50, 20))
+                reader.read(out_shape=(3, 4))
                 reader.interpolate([1.5], [0.5])
+                is_variable = reader.tiles.raster.variable is not None
+            if is_variable:
+                xarray.load_dataset(data, engine="nfcodec")
             outcomes["decoded"] += 1
         except nfcodec.NfzError:
             outcomes["refused"] += 1

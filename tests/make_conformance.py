@@ -10,6 +10,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import synthetic
 import synthetic_cases
 import xarray
 from rasterio.control import GroundControlPoint
@@ -17,7 +18,15 @@ from surgery import Parts, with_damaged_tile
 from terrain import globe, picture, terrain, write
 
 import nfcodec
+from nfcodec.format.multiscale.chain import Reference
+from nfcodec.format.records import RecordParser, pack_records
 from nfcodec.format.repeats import Repeats
+from nfcodec.format.tiling import Edges
+from nfcodec.format.wire import Cursor, block
+from nfcodec.reader.cache import PlaneCache
+from nfcodec.reader.file import NfzFile
+from nfcodec.reader.file_tiles import FileTiles
+from nfcodec.reader.render import box_axes, render
 
 FOLDER = Path(__file__).parents[1] / "spec" / "conformance"
 SMALL = (37, 45)
@@ -27,6 +36,16 @@ FIELD = {"steps": 80, "layers": 2, "width": 10}
 
 def digest(cells):
     return hashlib.sha256(np.ascontiguousarray(cells, cells.dtype.newbyteorder("<")).tobytes()).hexdigest()
+
+
+def overviews_of(data):
+    """The stored cells of each, as the library decodes them."""
+    file = NfzFile(data)
+    found = []
+    for image in range(1, len(file.images)):
+        tiles = FileTiles(file, PlaneCache(2**20), image)
+        found.append(render(tiles, range(len(tiles.raster.bands)), *box_axes(tiles.tiling.whole), threads=1).values)
+    return found
 
 
 def small_tiles(make):
@@ -136,6 +155,34 @@ def labelled_array():
     return xarray.DataArray(steps(30), coordinates, name="t", attrs={"_FillValue": np.float32(-9999)})[:, ::-1]
 
 
+def with_states(count, make):
+    def patched():
+        with mock.patch("nfcodec.format.entropy.rans_writing.STATE_COUNTS", (count,) * 3):
+            return make()
+
+    return patched
+
+
+def every_spread():
+    """From flat ground to raw low bits and escapes, in rows that fill whole vectors."""
+    noise = np.random.default_rng(0).standard_t(3, (12, 140)) * 2.0 ** np.arange(-3, 21, 2)[:, None]
+    cells = (terrain((12, 140), relief=9) + noise).astype("int32")
+    cells[5, 70:73] = -1
+    return cells
+
+
+def random_fixed_point(weight_size):
+    """Large weights reach every clamp, and make sums wrap."""
+    planes = [
+        synthetic.Zoned([synthetic_cases.WIDE], scaling=synthetic.steps(1.5), guides=guides) for guides in range(3)
+    ]
+    return lambda: synthetic.multiscale_file("float32", (9, 11), planes, weight_size=weight_size, fixed_point=True)
+
+
+def with_overviews():
+    return encoded(terrain((70, 90), "int16"), overviews="yes", max_error=20)()
+
+
 VERSION_2 = {
     "v2_short_chain": encoded(picture(SMALL)),
     "v2_long_chain_lossless": encoded(steps(26, dtype="int16"), nodata=-9999),
@@ -148,7 +195,18 @@ VERSION_2 = {
     "v2_near_lattice": encoded(shifted_centimetres("float32")),
     "v2_near_lattice_widened_listed": encoded(shifted_centimetres("float64", edits=30)),
     "v2_near_lattice_float64": encoded(terrain(SMALL, "int16", relief=30) * 0.0137913 + 3.1),
-    "v2_overviews": encoded(terrain((70, 90), "int16"), overviews="yes", max_error=20),
+    "v2_overviews": with_overviews,
+    "v2_overviews_masked_bands": encoded(masked_bands()[:2].repeat(3, 1)[:, :, :20], overviews="yes", max_error=40),
+    **{f"v2_states_{count}": with_states(count, encoded(every_spread(), nodata=-1)) for count in (4, 8, 16, 32)},
+    "v2_states_32_shared_stream": with_states(32, encoded(steps(4, (9, 70)), nodata=-9999, max_error=2)),
+    "v2_transposed_seams": tiled(coast()[:, :34], max_error=12, nodata=-32768),
+    "v2_transposed_repeats_chain": encoded(resampled(steps(3, (50, 15))).repeat(2, 1), nodata=-9999, max_error=4),
+    "v2_fixed_point_linear": encoded(terrain(SMALL), max_error=1, layers=0),
+    "v2_fixed_point_odd_layers": encoded(terrain(SMALL), max_error=1, layers=3, width=13, effort=2),
+    "v2_fixed_point_guides": random_fixed_point(0.05),
+    "v2_fixed_point_saturates": random_fixed_point(30),
+    "v2_fixed_point_wraps": random_fixed_point(3e4),
+    "v2_float_network": encoded(terrain(SMALL), max_error=1, weights="float16"),
     "v2_variable": lambda: nfcodec.encode(labelled_array(), effort=0, max_error=20),
 }
 
@@ -208,6 +266,41 @@ def replacing_chunk(change):
     return breaking(lambda parts: parts.chunks.__setitem__(0, change(parts.chunks[0])))
 
 
+def frozen(name):
+    return (FOLDER / "valid" / f"{name}.nfz").read_bytes()
+
+
+def transposed_in_version_2(parts):
+    parts.version = 2
+    parts.header["transposed"] = True
+
+
+def with_stream_count(count, version):
+    """The file's one stream gets a first byte."""
+
+    def edit(parts):
+        stream = RecordParser(Cursor(parts.chunks[0]), SMALL, Edges(), 1).parse(np.dtype("int16"), True, False)
+        stream = stream.multiscale.corrections.stream
+        parts.chunks[0] = parts.chunks[0].replace(block(stream), block(bytes([count]) + stream))
+        parts.version = version
+
+    return lambda: edited(frozen("int16_lossless"), edit)
+
+
+def with_reference(reference):
+    """In place of that of a chain's second plane."""
+
+    def edit(parts):
+        parser = RecordParser(Cursor(parts.chunks[0]), SMALL, Edges(), 2)
+        first, second = (parser.parse(np.dtype("uint8"), True, chained) for chained in (False, True))
+        parts.chunks[0] = b"".join(pack_records([first, second._replace(multiscale=changed(second.multiscale))]))
+
+    def changed(part):
+        return part._replace(reference=reference)
+
+    return lambda: edited(frozen("v2_short_chain"), edit)
+
+
 INVALID = {
     "bad_magic": lambda: b"\x89PNG" + plain()[4:],
     "newer_version": lambda: plain()[:4] + b"\x02" + plain()[5:],
@@ -236,6 +329,16 @@ INVALID = {
     "v2_missing_zones": replacing_chunk(lambda chunk: bytes([chunk[0] | 4]) + chunk[1:]),
     "v2_missing_stream": replacing_chunk(lambda chunk: bytes([chunk[0] | 64]) + chunk[1:]),
     "v2_repeats_too_short": replacing_chunk(lambda chunk: Repeats(*np.ones((2, 9), int), None).pack() + chunk),
+    "v2_fixed_point_in_version_1": breaking(lambda parts: setattr(parts, "version", 1)),
+    "v2_fixed_point_with_sine": breaking(lambda parts: parts.header["networks"][0].update(activation="sine")),
+    "v2_transposed_in_version_1": lambda: edited(
+        frozen("int16_lossless"), lambda parts: parts.header.update(transposed=True)
+    ),
+    "v2_transposed_field": lambda: edited(frozen("field_tanh_profile"), transposed_in_version_2),
+    "v2_states_6": with_stream_count(6, version=2),
+    "v2_states_in_version_1": with_stream_count(4, version=1),
+    "v2_reference_outside_group": with_reference(Reference((2,), (1,))),
+    "v2_reference_weight_too_large": with_reference(Reference((1,), (2**24 + 1,))),
     **synthetic_cases.INVALID,
 }
 
@@ -257,5 +360,7 @@ if __name__ == "__main__":
                     }
                     if np.ma.isMaskedArray(cells):
                         entry["mask_sha256"] = digest(np.ma.getmaskarray(cells))
+                    if overviews := overviews_of(data):
+                        entry["overviews_sha256"] = list(map(digest, overviews))
     lines = [f" {json.dumps(name)}: {json.dumps(entry)}" for name, entry in sorted(expected.items())]
     listing.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -20,9 +20,11 @@ from nfcodec.format.entropy.tables import OFFSETS, TAILS, TOKENS
 from nfcodec.format.frames import pack_values, zstd_compress
 from nfcodec.format.wire import block, varint
 from spec.reference_decoder import multiscale, records, scaling, seams
+from spec.reference_decoder.chunk import Chunk
 from spec.reference_decoder.container import Container, box_of_tile
 from spec.reference_decoder.conventions import Reader
 from spec.reference_decoder.header import read_header
+from spec.reference_decoder.repeats import no_repeats
 from spec.reference_decoder.zones import CODED, GIVEN, HOLE
 
 
@@ -90,7 +92,9 @@ def new_header(dtype, shape, tile, bands, **keys):
     return {"raster": raster | {"dimensions": 3 if len(bands) > 1 else 2}, "notes": {}, "tile": tile} | keys
 
 
-def multiscale_file(dtype, shape, planes, tile=(512, 512), seam_step=0, bands=None, weight_size=0.05, **model):
+def multiscale_file(
+    dtype, shape, planes, tile=(512, 512), seam_step=0, bands=None, weight_size=0.05, fixed_point=False, **model
+):
     """One group, in which planes with as many guides share a network."""
     rng = np.random.default_rng(0)
     walked = [plane if isinstance(plane, Zoned) and plane.scaling else None for plane in planes]
@@ -100,6 +104,7 @@ def multiscale_file(dtype, shape, planes, tile=(512, 512), seam_step=0, bands=No
     ]
     weight_type = "float16" if weight_size < 1 else "float32"
     networks = [{"activation": "relu", "weights": weight_type, "sizes": [41 + 11 * n, 3, 12]} for n in guide_counts]
+    networks = [network | {"fixed_point": True} if fixed_point else network for network in networks]
     weights = [random_weights(network["sizes"], 4, rng) * weight_size for network in networks]
     header = new_header(
         dtype,
@@ -134,8 +139,9 @@ def field_file(dtype, shape, planes, matrix, scales, offsets, coordinates="xy", 
 
 
 def write_file(header, sections, planes, rng):
-    parts = Parts(header, sections, chunks=[])
-    parsed = read_header(header_frame(json.dumps(header).encode()))
+    is_new = any("fixed_point" in network for network in header["networks"])
+    parts = Parts(header, sections, chunks=[], version=2 if is_new else 1)
+    parsed = read_header(header_frame(json.dumps(header).encode()), parts.version)
     [group] = parsed.groups
     networks = [content for kind, content in sections if kind == NETWORK]
     frequencies = b"".join(content for kind, content in sections if kind == FREQUENCIES)
@@ -183,9 +189,11 @@ class ChunkWriter:
     def __init__(self, model, group, box, rng):
         self.model, self.group, self.box, self.rng = model, group, box, rng
         self.window = np.s_[box.top : box.top + box.shape[0], box.left : box.left + box.shape[1]]
-        self.walks = {}
+        self.chunk = Chunk(1, box, group.seam_step, no_repeats(box.shape).originals)
 
     def record(self, plane, entry):
+        if isinstance(plane, Packed) or plane.scaling is None:
+            self.chunk.walks.append(None)
         if isinstance(plane, Packed):
             return bytes([records.PACKED]) + packed(plane.cells[self.window].astype(entry.dtype))
         stored = entry.dtype.newbyteorder("<")
@@ -220,7 +228,7 @@ class ChunkWriter:
             np.errstate(all="ignore"),
         ):
             with_empty_fields = Reader(record + bytes(3))
-            records.decode_record(with_empty_fields, entry, self.group, self.box, self.model, self.walks)
+            self.chunk.walks.append(records.decode_record(with_empty_fields, entry, self.chunk, self.model)[1])
         if plane.scaling.stored[0] != scaling.FLOAT_BITS:
             return block(bytes(corrections))
         return block(bytes(corrections)) + block(self.rng.bytes((low_bits.count + 7) // 8 + plane.spare_low_bytes))

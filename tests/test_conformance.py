@@ -12,7 +12,7 @@ import pytest
 import torch
 from fuzz import SMALL_SEEDS, compare_decoders, mutant
 from invalid_reasons import REASONS
-from make_conformance import digest
+from make_conformance import digest, overviews_of
 from terrain import picture, terrain
 
 import nfcodec
@@ -24,7 +24,7 @@ from spec import reference_decoder
 
 FOLDER = Path(__file__).parents[1] / "spec" / "conformance"
 # Pins every file and its cells. It changes only when files are added.
-EXPECTED_SHA256 = "2648c164a573801ab4b17f434d66c524d21a99335661ceb7c5dc20baecfbcac9"
+EXPECTED_SHA256 = "d74c18b28acc72e66e9eb726342870129dae0d9b4221d33fb502f1497b75170b"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 VALID, INVALID = ([name for name in EXPECTED if name.startswith(kind)] for kind in ("valid", "invalid"))
 DECODERS = {
@@ -50,6 +50,13 @@ def test_valid_files_decode_to_their_hashes(decoder, name):
     assert (cells.dtype.name, list(cells.shape)) == (expected["dtype"], expected["shape"])
     assert digest(np.ma.getdata(cells)) == expected["cells_sha256"]
     assert (digest(np.ma.getmaskarray(cells)) if np.ma.isMaskedArray(cells) else None) == expected.get("mask_sha256")
+
+
+@pytest.mark.parametrize("decode", [overviews_of, reference_decoder.decode_overviews])
+@pytest.mark.parametrize("name", [name for name in VALID if "overviews" in name])
+def test_overviews_decode_to_their_hashes(decode, name):
+    overviews = decode((FOLDER / name).read_bytes())
+    assert [digest(np.ma.getdata(cells)) for cells in overviews] == EXPECTED[name]["overviews_sha256"]
 
 
 @pytest.mark.parametrize("decoder", DECODERS)

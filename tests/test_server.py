@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import fuzz_server
 import numpy as np
 import pytest
 import rasterio
@@ -126,6 +127,10 @@ def test_only_what_was_given_is_served_and_only_with_the_token(url):
 @given(st.text("bytes=-,0123456789 ", max_size=30) | st.from_regex(r"bytes=[0-9]{0,25}-[0-9]{0,4}", fullmatch=True))
 def test_any_range_gets_an_answer(url, header):
     assert request(url, method="HEAD", Range=header)[0] in (206, 416)
+
+
+def test_mangled_requests_get_refusals_and_leave_the_server_as_it_was():
+    assert {"206", "400", "403", "404", "416", "421"} <= set(fuzz_server.main(1500))
 
 
 def test_folders_are_served_with_few_descriptors(tiled, tmp_path):

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import pickle
-import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager, nullcontext
@@ -32,7 +30,7 @@ from nfcodec.raster.georeferencing import check_transform, wrap_period
 from nfcodec.reader.file_tiles import FileTiles
 from nfcodec.reader.reader import Reader
 from nfcodec.reader.report import Report, info
-from nfcodec.runtime.cluster import dumps, executor_for, remote_map
+from nfcodec.runtime.cluster import executor_for, remote_call
 from nfcodec.runtime.progress import Progress, no_progress
 
 
@@ -81,16 +79,11 @@ def _source_for(
         is_lazy = is_data_array(src) and not src.variable._in_memory
         if not (is_lazy or isinstance(src, str | os.PathLike)):
             raise OptionError("workers read their own windows, so the source must be a path or a lazy DataArray")
-        job = uuid.uuid4().hex, dumps(SourceRecipe.of(src, options, for_workers=True))
-        yield next(remote_map(executor, _portable, [job], "the array" if is_lazy else display_name(src)))
+        recipe = SourceRecipe.of(src, options, for_workers=True)
+        yield remote_call(executor, SourceRecipe.portable, (recipe,), "the array" if is_lazy else display_name(src))
     else:
         with open_source(src, *SourceRecipe.of(src, options)[1:]) as source:
             yield source
-
-
-def _portable(job: tuple[str, bytes]) -> Source:
-    recipe: SourceRecipe = pickle.loads(job[1])
-    return recipe.portable()
 
 
 @describes_options

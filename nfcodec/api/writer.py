@@ -21,6 +21,7 @@ from nfcodec.encoder.source import Source, check_shape
 from nfcodec.errors import OptionError, explained
 from nfcodec.format.tiling import Box
 from nfcodec.gdal.environment import ERRORS, open_dataset, streaming
+from nfcodec.gdal.geotiff import block_side
 from nfcodec.gdal.sources.dataset import DatasetSource
 from nfcodec.io.destinations import Output, choose_destination
 from nfcodec.raster.crs import crs_text, parse_crs
@@ -94,7 +95,7 @@ class Writer(DatasetWriter):
             self._folder = tempfile.TemporaryDirectory(prefix=".nfz-", dir=self._destination.scratch_folder())
             undo.enter_context(self._folder)
             self._cells_path = Path(self._folder.name, "cells.tif").absolute()
-            sides = (min(-(-profile[key] // 16) * 16, BLOCK) for key in ("height", "width"))
+            sides = (block_side(profile[key], BLOCK) for key in ("height", "width"))
             layout = {"tiled": True, "interleave": "band", "bigtiff": "yes", "sparse_ok": True, "driver": "GTiff"}
             layout |= dict(zip(("blockysize", "blockxsize"), sides, strict=True))
             shape = {key: profile[key] for key in ("width", "height", "count")}

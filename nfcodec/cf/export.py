@@ -79,7 +79,7 @@ class NetcdfWriter:
             name: _Array(stored.dimensions, array_of(file, stored.values), attributes_of(file, stored.attributes))
             for name, stored in self._variable.companions.items()
         }
-        self._dtype = np.dtype(raster.dtype.removeprefix("u") if self._variable.signed else raster.dtype)
+        self._dtype = self._variable.stored_type(raster.dtype)
         self._fill = None
         places = [(one.height, one.width, one.transform, one.crs) for one in (original, raster)]
         if places[0] != places[1]:

@@ -38,7 +38,7 @@ class _StoredCells(OuterIndexed):
         raster = reader.tiles.raster
         assert raster.variable is not None
         self.shape = tuple(raster.variable.shape)
-        self.dtype = np.dtype(raster.dtype.removeprefix("u") if raster.variable.signed else raster.dtype)
+        self.dtype = raster.variable.stored_type(raster.dtype)
 
     def read(self, indices: list[np.ndarray]) -> np.ndarray:
         tiles = self._reader.tiles

@@ -19,7 +19,7 @@ from nfcodec.encoder.plan import Plan
 from nfcodec.encoder.source import Source
 from nfcodec.errors import NfzError
 from nfcodec.format.container import CRC_BYTES, VERSION, Front, pack_front
-from nfcodec.format.header import Field, Header, Notes, Plane, round_to_digits
+from nfcodec.format.header import Field, Header, Notes, Plane, round_to_digits, united_range
 from nfcodec.format.network.weights import StoredNetwork, pack_network
 from nfcodec.reader.file import NfzFile
 from nfcodec.reader.file_tiles import all_chunks
@@ -103,9 +103,9 @@ def _with_errors(plan: Plan, errors: ErrorStats) -> Notes:
 
 def _with_one_range(planes: list[Plane]) -> list[Plane]:
     """A range for each of many planes would take a good part of a small file."""
-    if len(planes) < MIN_PLANES_WITH_ONE_RANGE or not (ranges := [plane.range for plane in planes if plane.range]):
+    if len(planes) < MIN_PLANES_WITH_ONE_RANGE:
         return planes
-    whole = min(low for low, _ in ranges), max(high for _, high in ranges)
+    whole = united_range(planes)
     return [replace(plane, range=whole) for plane in planes]
 
 

@@ -1,8 +1,6 @@
 """One file's encoding on an executor. Workers read, encode and check the chunks; the client only joins them."""
 
 import itertools
-import pickle
-import uuid
 from collections.abc import Iterator
 from concurrent.futures import Executor
 
@@ -23,14 +21,13 @@ from nfcodec.format.chunks import Model, decode_chunk
 from nfcodec.format.container import VERSION, Front, unseal_chunk
 from nfcodec.format.header import Field
 from nfcodec.format.network.weights import pack_network
-from nfcodec.runtime.cluster import dumps, remote_map
+from nfcodec.runtime.cluster import remote_call, remote_map
 from nfcodec.runtime.progress import Progress
 
 TASK_BYTES = 2**23
 
 
-def _plan(job: tuple[str, bytes]) -> Plan:
-    source, options = pickle.loads(job[1])
+def _plan(source: Source, options: Options) -> Plan:
     with source.opened() as opened, np.errstate(all="warn", under="ignore"):
         return plan(EncodingJob(opened, options))
 
@@ -43,13 +40,12 @@ def _model(planned: Plan) -> Model:
     return Model(Front(VERSION, header, list(map(pack_network, networks)), planned.frequencies, np.zeros(0), b""))
 
 
-def _encode_batch(job: tuple[str, bytes, Batch]) -> list[EncodedChunk]:
-    source, planned = pickle.loads(job[1])
+def _encode_batch(source: Source, planned: Plan, batch: Batch) -> list[EncodedChunk]:
     layout = planned.layout
     model = _model(planned)
     chunks = []
     with source.opened() as opened, np.errstate(all="warn", under="ignore"):
-        for cells in read_batch(job[2], layout, layout.planes_of, opened.read, MARGIN_CELLS):
+        for cells in read_batch(batch, layout, layout.planes_of, opened.read, MARGIN_CELLS):
             chunks.append(chunk := encode_chunk(planned, cells))
             number = layout.chunk(cells.tile, cells.group)
             if fingerprint(decode_chunk(model, unseal_chunk(number, chunk.data), number)) != chunk.fingerprint:
@@ -58,7 +54,7 @@ def _encode_batch(job: tuple[str, bytes, Batch]) -> list[EncodedChunk]:
 
 
 class ClusterJob(EncodingJob):
-    """`source` can be pickled. Each task carries a token, since Dask would reuse the result of an equal one."""
+    """`source` can be pickled."""
 
     def __init__(
         self, source: Source, options: Options, progress: Progress, spool_folder: str, executor: Executor
@@ -70,17 +66,12 @@ class ClusterJob(EncodingJob):
         options = self.options
         if is_field(options) or options["rmse"] or self.byte_budget:  # These need whole passes to find their step.
             return plan(self)
-        job = uuid.uuid4().hex, dumps((self.source, options))
-        return next(remote_map(self._executor, _plan, [job], self.source.name))
+        return remote_call(self._executor, _plan, (self.source, options), self.source.name)
 
     def chunks(self, planned: Plan) -> Iterator[EncodedChunk]:
-        token = uuid.uuid4().hex
-        shared = dumps((self.source, planned))
-        jobs = (
-            (token, shared, batch)
-            for batch in batches(self.raster, planned.layout, planned.layout.planes_of, TASK_BYTES)
-        )
-        return itertools.chain.from_iterable(remote_map(self._executor, _encode_batch, jobs, self.source.name))
+        parts = ((batch,) for batch in batches(self.raster, planned.layout, planned.layout.planes_of, TASK_BYTES))
+        results = remote_map(self._executor, _encode_batch, (self.source, planned), parts, self.source.name)
+        return itertools.chain.from_iterable(results)
 
     def complete(self, encoded: EncodedRaster) -> EncodedRaster:
         encoded.is_checked = True

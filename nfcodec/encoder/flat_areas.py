@@ -4,6 +4,7 @@ import numpy as np
 
 from nfcodec.format.zones import bits_of
 from nfcodec.jit.decorators import inlined, kernel, subroutine
+from nfcodec.jit.scratch import scratch
 
 CORE = 8  # An area needs one aligned square of this side. Rounding alone seldom makes one.
 MIN_AREA = 256
@@ -70,7 +71,7 @@ def _mark(bits: np.ndarray, state: np.ndarray, queue: np.ndarray, columns: int, 
 
 
 def find_flats(cells: np.ndarray, numeric: np.ndarray, flat_values: np.ndarray) -> np.ndarray:
-    """Where the areas are. A `widespread` value also counts in any area that reaches the window's border,
+    """Where the areas are. One of `flat_values` also counts in any area that reaches the window's border,
     such as the end of a fjord."""
     seeds = np.zeros(0, np.int64)
     if len(flat_values):
@@ -83,6 +84,12 @@ def find_flats(cells: np.ndarray, numeric: np.ndarray, flat_values: np.ndarray) 
         )
         border = np.concatenate([side.ravel() for side in sides])
         seeds = border[np.isin(cells.take(border), flat_values)]
-    state = (~numeric).astype(np.uint8)
-    _mark(bits_of(cells).flatten(), state.ravel(), np.empty(2 * cells.size, np.int32), cells.shape[1], seeds)
+    state = np.logical_not(numeric, order="C").view(np.uint8)
+    _mark(
+        bits_of(cells).ravel(),
+        state.ravel(),
+        scratch("flood", 2 * cells.size, np.int32),
+        cells.shape[1],
+        seeds,
+    )
     return state == FLAT

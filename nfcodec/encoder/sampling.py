@@ -33,6 +33,11 @@ class SampleWindow(NamedTuple):
     def usable_cells(self) -> int:
         return sum(int(np.count_nonzero(plane.usable())) for plane in self.planes)
 
+    def varies(self) -> bool:
+        """Two corners nearly always settle it."""
+        bits = bits_of(self.planes[0].cells)
+        return bool(bits[0, 0] != bits[-1, -1] or bits[0, -1] != bits[-1, 0] or self.variation())
+
     def variation(self) -> int:
         """How many cells differ from the one before them. Bytes go roughly with this."""
         return sum(
@@ -59,7 +64,7 @@ class Sample(NamedTuple):
         blocks = [
             window.crop(box) for window in self.windows for box in window.box.blocks(*_window_shape(window.box, side))
         ]
-        blocks = [block for block in blocks if block.variation()] or blocks[:1]
+        blocks = [block for block in blocks if block.varies()] or blocks[:1]
         chosen, scale = _spread([block.cells for block in blocks], max(cells // side**2, 1))
         return Sample([blocks[at] for at in chosen], self.scale * scale, self.usable_cells)
 

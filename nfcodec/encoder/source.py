@@ -68,7 +68,9 @@ class Source:
         raster = self.raster
         masks = {}
         bands = sorted({plane // raster.parts for plane in planes if plane < raster.data_planes})
-        cells = dict(zip(bands, self.read_bands(bands, box) if bands else (), strict=True))
+        # numba would compile every kernel again for an array that is read-only or not aligned.
+        found = np.require(self.read_bands(bands, box), requirements=["W", "A"]) if bands else ()
+        cells = dict(zip(bands, found, strict=True))
 
         def mask_of(band: int) -> np.ndarray | None:
             plane = raster.bands[band].mask

@@ -6,11 +6,12 @@ import numpy as np
 
 from nfcodec.encoder.flat_areas import find_flats
 from nfcodec.format.validity import fits
-from nfcodec.format.zones import CODED, GIVEN, HOLE, MAX_ZONES, Zones, bits_of, extremes
+from nfcodec.format.zones import CODED, GIVEN, HOLE, MAX_ZONES, Zones, bits_of, extremes, one_zone_labels
 from nfcodec.jit.decorators import kernel
 from nfcodec.raster.masked_cells import MaskedCells, numeric_cells
 
 MAX_FILLS = 4
+SEARCH_STEP = 67
 Zone = tuple[int, np.ndarray]
 
 
@@ -49,28 +50,31 @@ def class_zones(cells: np.ndarray) -> Zones | None:
     return None if values is None else Zones(labels, np.full(len(values), HOLE, np.uint8), values, values)
 
 
-def _outliers(values: np.ndarray, end: np.generic, gap: np.float64) -> np.ndarray:
-    """The few values at one end of the range, if nothing else lies within `gap` of it."""
-    # A thinned sample nearly always settles it.
-    for part in (values[::64], values):
-        with np.errstate(over="ignore"):
-            apart = np.abs(part - np.float64(end))
-        if ((apart > gap / 1000) & (apart < gap)).any():
-            return values[:0]
-    found = np.unique(values[apart < gap])
-    return found if len(found) <= MAX_FILLS else values[:0]
+@kernel
+def _has_company(values: np.ndarray, end: float, gap: float) -> bool:
+    """Whether some other value lies within `gap` of `end`. In ordinary ground, one is soon found."""
+    for start in range(SEARCH_STEP):
+        for at in range(start, len(values), SEARCH_STEP):
+            if gap / 1000 < abs(values[at] - end) < gap:
+                return True
+    return False
 
 
 def _fills(values: np.ndarray, step: float) -> list[np.generic]:
     """Lone values far outside the rest."""
     fills: list[np.generic] = []
     while len(fills) < MAX_FILLS and len(values):
-        low, high = extremes(values)
-        if (gap := np.float64(float(high) / 3 - float(low) / 3)) <= 2 * step:
+        low, high = extremes(values).tolist()
+        if (gap := float(high) / 3 - float(low) / 3) <= 2 * step:
             break
-        if not len(found := np.concatenate([_outliers(values, end, gap) for end in (low, high)])):
+        found = []
+        for end in (end for end in (float(low), float(high)) if not _has_company(values, end, gap)):
+            with np.errstate(over="ignore"):
+                lone = np.unique(values[np.abs(values - np.float64(end)) < gap])
+            found += list(lone) if len(lone) <= MAX_FILLS else []
+        if not found:
             break
-        fills += list(found)
+        fills += found
         values = values[~np.isin(values, found)]
     return fills
 
@@ -118,6 +122,11 @@ def _zones(plane: MaskedCells, exact: np.ndarray, lossy: bool, sea_level: float 
     for level in _levels(plane, sea_level) if lossy else ():
         cuts.append(level)
         exact = exact | (cells == np.float64(level))
+    if plane.mask is None and not exact.any():
+        span = extremes(cells)
+        low, high = span.tolist()
+        if low < high and not any(low < cut < high for cut in cuts):
+            return Zones(one_zone_labels(cells.shape), np.array([CODED], np.uint8), span[:1], span[1:])
     labels = np.zeros(cells.shape, np.uint8)
     zones = _coded_zones(plane, ~exact, cuts, labels)
     values = _exact_values(cells, exact, len(zones), labels)
@@ -143,13 +152,14 @@ def multiscale_zones(
     flat_values: np.ndarray,
 ) -> Zones | None:
     """`step` is 0 for lossless. None if there are too many exact values."""
+    surroundings = surroundings._replace(cells=np.ascontiguousarray(surroundings.cells))
     numeric = numeric_cells(surroundings.cells, surroundings.nodata)
-    exact = (find_flats(surroundings.cells, numeric, flat_values) | ~numeric)[inside].copy()
+    exact = find_flats(surroundings.cells, numeric, flat_values)[inside] | ~numeric[inside]
     plane = surroundings.crop(inside)
     plane = plane._replace(cells=np.ascontiguousarray(plane.cells))
     for fill in _fills(_select(plane.cells, numeric[inside]), step or 4.0 * (plane.cells.dtype.kind != "f")):
         exact |= plane.cells == fill
-    if not step and plane.cells.dtype.kind == "f" and (zeros := plane.cells == 0).mean() > 0.02:
+    if not step and plane.cells.dtype.kind == "f" and np.count_nonzero(zeros := plane.cells == 0) > 0.02 * exact.size:
         exact |= zeros  # The bin next to zero holds every tiny float, so zeros are dear there.
     return _zones(plane, exact, step > 0, sea_level, step or 1.0 * (plane.cells.dtype.kind != "f"))
 

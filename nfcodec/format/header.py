@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
@@ -192,6 +193,11 @@ class Plane(HeaderObject):
     chained: bool = False  # Whether it is coded against a weighted sum of earlier planes.
     range: tuple[float, float] | None = None  # Of its usable cells.
     holes: bool = False  # Whether any cell is not usable.
+
+
+def united_range(planes: Iterable[Plane]) -> tuple[float, float] | None:
+    ranges = [plane.range for plane in planes if plane.range]
+    return (min(low for low, _ in ranges), max(high for _, high in ranges)) if ranges else None
 
 
 class Group(HeaderObject):

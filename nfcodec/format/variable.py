@@ -85,6 +85,10 @@ class Variable(Struct, omit_defaults=True):
         """Those whose steps are the raster's bands, with the last one changing fastest."""
         return [axis for axis in range(len(self.shape)) if axis not in self.axes]
 
+    def stored_type(self, cell_type: str) -> np.dtype:
+        """That of its values, for a raster with this `dtype`."""
+        return np.dtype(cell_type.removeprefix("u") if self.signed else cell_type)
+
     @property
     def raster_shape(self) -> tuple[int, int, int]:
         height, width = [1, 1, *(self.shape[axis] for axis in self.axes)][-2:]

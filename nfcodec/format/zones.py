@@ -20,7 +20,7 @@ from nfcodec.jit.decorators import inlined, kernel
 # The model codes the cell; it is exact and helps predict its neighbours; it is exact and does not.
 CODED, GIVEN, HOLE = range(3)
 MAX_ZONES = 256
-STRETCH = 128  # Cells that are treated in one vector loop if they share a zone.
+STRETCH = 64  # Cells that are treated in one vector loop if they share a zone.
 _SIGNED = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 
 

@@ -31,6 +31,11 @@ class Validity(NamedTuple):
     per_pixel: bool = False  # Whether a pixel counts as valid in all bands if it is in any.
 
 
+def block_side(cells: int, longest: int = BLOCK) -> int:
+    """For a raster's side of this many cells, with little padding. TIFF wants multiples of 16."""
+    return min(-(-cells // 16) * 16, longest)
+
+
 def interleaved(raster: Raster) -> bool:
     """Whether a block holds all bands, or one."""
     return len(raster.bands) <= 4

@@ -67,7 +67,7 @@ def _load_span(context: Any, builder: Any, signature: Any, args: Any) -> tuple[l
     vector = context.get_value_type(LanesType(signature.args[0].dtype))
     middle = builder.add(args[1], args[1].type(LANES - 1))
     addresses = [pointer(context, builder, signature, (args[0], at), vector) for at in (args[1], middle)]
-    first, second = (builder.load(address, align=4, typ=vector) for address in addresses)
+    first, second = (builder.load(address, align=1, typ=vector) for address in addresses)
     return addresses, first, second
 
 

@@ -25,18 +25,14 @@ class BandSubset(TileProvider):
         self._planes = [band * raster.parts + part for band in bands for part in range(raster.parts)]
         if whole.surface:
             self.surface = whole.surface.with_planes(self._planes)
-        # An alpha band is a mask only as the last of two or four bands.
-        data_planes = len(self._planes) if len(bands) in (2, 4) else 0
+        # An alpha band is a mask only as the last of two or four bands. Any other mask gets a plane of its own.
+        positions = {self._planes[-1]: len(self._planes) - 1} if len(bands) in (2, 4) else {}
         kept = []
         for band in (raster.bands[number] for number in bands):
-            mask = band.mask
-            if (
-                mask is not None
-                and mask not in self._planes[data_planes - 1 if data_planes else len(bands) * raster.parts :]
-            ):
-                self._planes.append(mask)
-            position = None if mask is None else len(self._planes) - 1 - self._planes[::-1].index(mask)
-            kept.append(replace(band, mask=position))
+            if band.mask is not None and band.mask not in positions:
+                positions[band.mask] = len(self._planes)
+                self._planes.append(band.mask)
+            kept.append(replace(band, mask=None if band.mask is None else positions[band.mask]))
         self.raster = replace(raster, bands=kept, dimensions=3, variable=None)
         self.planes = [whole.planes[plane] for plane in self._planes]
         self.header = replace(

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from nfcodec.errors import OptionError
-from nfcodec.format.header import Group, Header, Multiscale, Notes, Plane
+from nfcodec.format.header import Group, Header, Multiscale, Notes, Plane, united_range
 from nfcodec.format.tiling import Box, Tiling
 from nfcodec.io.byte_sources import Location
 from nfcodec.io.folders import find_files, is_folder
@@ -37,8 +37,7 @@ def _merged_planes(headers: Sequence[Header], count: int, has_gaps: bool) -> lis
     versions = [header.planes for header in headers]
     planes = []
     for number in range(headers[0].raster.data_planes):
-        ranges = [span for planes in versions if (span := planes[number].range)]
-        whole = (min(low for low, _ in ranges), max(high for _, high in ranges)) if ranges else None
+        whole = united_range(planes[number] for planes in versions)
         planes.append(Plane(range=whole, holes=has_gaps or any(planes[number].holes for planes in versions)))
     return planes + [Plane()] * (count - len(planes))
 

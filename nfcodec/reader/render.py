@@ -134,9 +134,12 @@ def render(
                     ),
                 )
                 continue
-            values[at][overlap.target] = tiles.values(overlap.tile, band, overlap.source)
-            if valid is not None:
-                valid[at][overlap.target] = tiles.cells(overlap.tile, band, overlap.source).valid()
+            if valid is None:
+                values[at][overlap.target] = tiles.values(overlap.tile, band, overlap.source)
+            else:
+                found = tiles.cells(overlap.tile, band, overlap.source)
+                values[at][overlap.target] = found.cells
+                valid[at][overlap.target] = found.valid()
 
     if native:
         box = Box(rows.start, columns.start, rows.start + rows.count, columns.start + columns.count)

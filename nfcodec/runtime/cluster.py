@@ -2,9 +2,10 @@
 
 import pickle
 import sys
+import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Executor, Future
+from concurrent.futures import CancelledError, Executor, Future, wait
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from nfcodec.errors import NfzError, OptionError, explained, import_extra
 
 Result = TypeVar("Result")
 CONNECT_SECONDS = 10
+POLL_SECONDS = 1
 MIN_PENDING_TASKS = 16
 PENDING_TASKS_PER_THREAD = 3
 
@@ -40,18 +42,35 @@ def as_nfz_error(error: Exception, name: str) -> NfzError:
     return NfzError(f"{name}: {type(error).__name__}: {' '.join(str(error).split())}")
 
 
-def remote_map(executor: Executor, work: Callable[..., Result], jobs: Iterable[Any], name: str) -> Iterator[Result]:
-    """In order. Jobs are sent only a little ahead of the results, which bounds memory."""
+def _run(work: Callable[..., Result], token: str, pickled: bytes, *part: Any) -> Result:
+    return work(*pickle.loads(pickled), *part)
+
+
+def _result(future: Future[Result], client: Any) -> Result:
+    """A task that is sent just as a Dask client loses its scheduler is neither run nor cancelled."""
+    while client and not wait([future], POLL_SECONDS).done:
+        if client.status != "running":
+            raise CancelledError
+    return future.result()
+
+
+def remote_map(
+    executor: Executor, work: Callable[..., Result], shared: tuple, parts: Iterable[tuple], name: str
+) -> Iterator[Result]:
+    """`work(*shared, *part)` for each part, in order. Few are sent ahead of the results, which bounds memory."""
+    token = uuid.uuid4().hex  # Dask would reuse the result of an equal task.
+    # A Dask array may hold lambdas, which only the pickler that Dask has imported can take.
+    pickled = sys.modules.get("cloudpickle", pickle).dumps(shared)
     pending: deque[Future[Result]] = deque()
     try:
         client = getattr(executor, "_client", None)
         threads = sum(client.nthreads().values()) if client else getattr(executor, "_max_workers", 0)
-        for job in jobs:
-            pending.append(executor.submit(work, job))
+        for part in parts:
+            pending.append(executor.submit(_run, work, token, pickled, *part))
             if len(pending) >= max(MIN_PENDING_TASKS, PENDING_TASKS_PER_THREAD * threads):
-                yield pending.popleft().result()
+                yield _result(pending.popleft(), client)
         while pending:
-            yield pending.popleft().result()
+            yield _result(pending.popleft(), client)
     except Exception as error:
         raise as_nfz_error(error, name) from None
     finally:
@@ -59,6 +78,5 @@ def remote_map(executor: Executor, work: Callable[..., Result], jobs: Iterable[A
             future.cancel()
 
 
-def dumps(value: object) -> bytes:
-    """A Dask array may hold lambdas, which only the pickler that Dask has imported can take."""
-    return bytes(sys.modules.get("cloudpickle", pickle).dumps(value))
+def remote_call(executor: Executor, work: Callable[..., Result], arguments: tuple, name: str) -> Result:
+    return next(remote_map(executor, work, arguments, [()], name))

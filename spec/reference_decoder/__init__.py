@@ -5,8 +5,8 @@ Section 2  container.py, and raster.py, which puts everything together: start th
 Section 3  header.py, json_values.py
 Section 4  networks.py
 Section 5  adaptive.py, labels.py
-Section 6  records.py, zones.py
-Section 7  multiscale.py, scaling.py, seams.py, walk.py, grid.py, inputs.py
+Section 6  records.py, chunk.py, zones.py, repeats.py
+Section 7  multiscale.py, scaling.py, near_lattice.py, seams.py, walk.py, grid.py, inputs.py
 Section 8  corrections.py
 Section 9  field.py
 
@@ -15,6 +15,6 @@ Python number to float32 when it meets one, which is the text's rule for constan
 """
 
 from .conventions import InvalidFile
-from .raster import decode
+from .raster import decode, decode_overviews
 
-__all__ = ["InvalidFile", "decode"]
+__all__ = ["InvalidFile", "decode", "decode_overviews"]

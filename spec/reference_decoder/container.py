@@ -1,14 +1,15 @@
 """Section 2: sections, tiles and chunks."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .conventions import Reader, require
-from .header import Header, read_header
+from .header import Header, MultiscaleModel, read_header
 
 MAGIC = b"\x89NFZ"
 HEADER, NETWORK, FREQUENCIES, INDEX = 1, 2, 3, 4
 FIRST_OPTIONAL_TYPE = 128
+OVERVIEW = 129
 
 
 @dataclass
@@ -17,6 +18,8 @@ class Container:
     networks: list[bytes]
     frequencies: bytes  # Empty if there are none.
     chunks: list[bytes]  # The records of each, without the CRC.
+    overviews: list[bytes] = field(default_factory=list)  # The section of each.
+    rest: bytes = b""  # What follows the chunks.
 
 
 @dataclass
@@ -31,8 +34,13 @@ class Box:
     shares_last_row: bool
     shares_last_column: bool
 
+    def transposed(self) -> "Box":
+        shared = self.shares_first_column, self.shares_first_row, self.shares_last_column, self.shares_last_row
+        return Box(self.left, self.top, (self.shape[1], self.shape[0]), *shared)
 
-def read_container(data: bytes) -> Container:
+
+def read_container(data: bytes, base: Container | None = None) -> Container:
+    """An overview's is read with the container of its raster as `base`."""
     reader = Reader(data)
     require(reader.take(4) == MAGIC, "not a .nfz file")
     version = reader.byte()
@@ -45,23 +53,43 @@ def read_container(data: bytes) -> Container:
     sections = split_sections(Reader(section_bytes))
     require(len(sections[HEADER]) == 1 and len(sections[INDEX]) == 1, "a file needs one header and one index")
     header = read_header(sections[HEADER][0], version)
+    if base and header.networks and not sections[NETWORK]:
+        sections[NETWORK] = base.networks
     require(len(sections[NETWORK]) == len(header.networks), "wrong number of network sections")
     require(len(sections[FREQUENCIES]) == int(header.has_frequencies), "wrong number of frequency sections")
 
     chunk_count = header.tiles_down * header.tiles_across * len(header.groups)
     lengths = read_index(Reader(sections[INDEX][0]), chunk_count)
     chunks = [read_chunk(reader, number, length) for number, length in enumerate(lengths)]
-    return Container(header, sections[NETWORK], b"".join(sections[FREQUENCIES]), chunks)
+    return Container(
+        header, sections[NETWORK], b"".join(sections[FREQUENCIES]), chunks, sections[OVERVIEW], reader.rest()
+    )
+
+
+def read_overviews(base: Container) -> list[Container]:
+    overviews: list[Container] = []
+    for section in base.overviews:
+        before = overviews[-1] if overviews else base
+        overview = read_container(section + before.rest, base)
+        header, whole = overview.header, base.header
+        sizes = [(-(-whole.height // 2**n), -(-whole.width // 2**n)) for n in range(1, 32)]
+        require((header.height, header.width) in sizes, "an overview has the wrong size")
+        fewer_cells = header.height * header.width < before.header.height * before.header.width
+        require(fewer_cells or before is base, "the overviews are out of order")
+        require((header.dtype, header.bands) == (whole.dtype, whole.bands), "an overview has other bands")
+        require(all(isinstance(one.model, MultiscaleModel) for one in (header, whole)), "a field has no overviews")
+        overviews.append(overview)
+    return overviews
 
 
 def split_sections(reader: Reader) -> dict[int, list[bytes]]:
-    sections: dict[int, list[bytes]] = {HEADER: [], NETWORK: [], FREQUENCIES: [], INDEX: []}
+    sections: dict[int, list[bytes]] = {HEADER: [], NETWORK: [], FREQUENCIES: [], INDEX: [], OVERVIEW: []}
     count = 0
     while not reader.at_end():
         count += 1
         require(count <= 256, "too many sections")
         section_type, content = reader.byte(), reader.block()
-        if section_type < FIRST_OPTIONAL_TYPE:
+        if section_type < FIRST_OPTIONAL_TYPE or section_type == OVERVIEW:
             require(section_type in sections, f"unknown required section {section_type}")
             sections[section_type].append(content)
     return sections

@@ -15,10 +15,13 @@ EIGHTHS = [2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 91, 128, 181, 256]
 
 
 class Corrections:
-    def __init__(self, stream: bytes) -> None:
+    def __init__(self, stream: bytes, version: int) -> None:
         self.reader = Reader(stream)
-        self.state = self.reader.unsigned(5)
-        self.other_state = self.reader.unsigned(5)
+        count = 2
+        if len(stream) % 2:
+            count = self.reader.byte()
+            require(version > 1 and count in (4, 8, 16, 32), "the number of states is not valid")
+        self.state, *self.waiting = (self.reader.unsigned(5) for _ in range(count))
 
     def refill(self) -> None:
         if self.state < LOWEST_STATE:
@@ -48,12 +51,12 @@ class Corrections:
         index = size if positive else -size
         if shift > 0:
             index = index * 2**shift + 2 ** (shift - 1) - self.raw(shift)
-        self.state, self.other_state = self.other_state, self.state
+        self.state, *self.waiting = *self.waiting, self.state
         return wrap_to_int64(index)
 
     def check_end(self) -> None:
         require(self.reader.at_end(), "corrections are left over")
-        require(self.state == self.other_state == LOWEST_STATE, "the corrections end in the wrong state")
+        require({self.state, *self.waiting} == {LOWEST_STATE}, "the corrections end in the wrong state")
 
 
 @cache

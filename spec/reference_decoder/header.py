@@ -61,6 +61,7 @@ class Architecture:
     activation: str
     weights: str
     sizes: list[int]
+    fixed_point: bool
 
 
 @dataclass
@@ -77,6 +78,7 @@ class Header:
     tile_rows: int
     tile_columns: int
     networks: list[Architecture]
+    transposed: bool
 
     @property
     def planes(self) -> list[Plane]:
@@ -118,6 +120,7 @@ def read_header(frame: bytes, version: int) -> Header:
         tile_rows=an_integer(tile[0], "tile", 1, 16384),
         tile_columns=an_integer(tile[1], "tile", 1, 16384),
         networks=[read_architecture(network) for network in a_list(keys.get("networks", []), "networks", 0, 16)],
+        transposed=a_boolean(keys.get("transposed", False), "transposed"),
     )
     an_integer(raster.get("wrap", 0), "wrap", 0, header.width)
     check_layout(header)
@@ -178,6 +181,7 @@ def read_architecture(value: Any) -> Architecture:
         activation=one_of(keys.get("activation"), "activation", ["relu", "gelu", "tanh", "sine"]),
         weights=one_of(keys.get("weights"), "weight format", ["float32", "float16", "int8"]),
         sizes=[an_integer(size, "sizes", 1, 2048) for size in a_list(keys.get("sizes"), "sizes", 2, 18)],
+        fixed_point=a_boolean(keys.get("fixed_point", False), "fixed_point"),
     )
 
 
@@ -198,6 +202,10 @@ def check_layout(header: Header) -> None:
 def check_networks(header: Header) -> None:
     layers = [layer for network in header.networks for layer in pairwise(network.sizes)]
     require(sum((inputs + 1) * outputs for inputs, outputs in layers) <= 2**23, "the networks are too large")
+    is_new_multiscale = header.version > 1 and isinstance(header.model, MultiscaleModel)
+    require(is_new_multiscale or not header.transposed, "the chunks cannot be transposed")
+    for network in header.networks:
+        require(not network.fixed_point or (is_new_multiscale and network.activation == "relu"), "no fixed point here")
     ends = [(network.sizes[0], network.sizes[-1]) for network in header.networks]
     used = {plane.network for plane in header.planes if plane.network is not None}
     require(all(position < len(header.networks) for position in used), "a plane's network is missing")

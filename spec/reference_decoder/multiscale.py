@@ -66,7 +66,7 @@ class Multiscale:
         if not flags & SAME_STREAM:
             if chunk.corrections:
                 chunk.corrections.check_end()
-            chunk.corrections = Corrections(reader.block())
+            chunk.corrections = Corrections(reader.block(), chunk.version)
         guides = [*reversed(chunk.walks), None][: plane.guides + plane.chained]
         network = self.networks[plane.network]
         walk = Walk(

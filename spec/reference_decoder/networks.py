@@ -20,9 +20,22 @@ class Network:
     biases: list[np.ndarray]
     skip: np.ndarray
     activation: Callable[[np.ndarray], np.ndarray]
+    fixed_point: bool
+
+    def forward_in_fixed_point(self, inputs: np.ndarray) -> np.ndarray:
+        x = values = np.rint(clamp(inputs * 1024, -32767, 32767)).astype(np.int64)
+        for layer, (matrix, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            values = fixed_point_sums(bias, matrix, values)
+            if layer < len(self.weights) - 1:
+                values = clamp(values, 0, 32767)
+        results = values.astype(np.float32)
+        results[: len(self.skip)] += fixed_point_sums(np.zeros(len(self.skip)), self.skip, x).astype(np.float32)
+        return results * (1 / 1024)
 
     def forward(self, inputs: np.ndarray) -> np.ndarray:
         """From inputs x cells to outputs x cells."""
+        if self.fixed_point:
+            return self.forward_in_fixed_point(inputs)
         values = inputs
         for layer, (matrix, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             values = weighted_sums(bias, matrix, values)
@@ -41,6 +54,16 @@ def weighted_sums(start: np.ndarray, matrix: np.ndarray, inputs: np.ndarray) -> 
     return sums
 
 
+def fixed_point_sums(bias: np.ndarray, matrix: np.ndarray, x: np.ndarray) -> np.ndarray:
+    b = clamp(bias.astype(np.float64), -32767, 32767)[:, None]
+    w = clamp(matrix.astype(np.float64), -32767, 32767)
+    totals = np.rint(abs(np.hstack([b, w])) * 256).sum(axis=1)
+    s = clamp(np.array([[23 - int(total).bit_length()] for total in totals]), 0, 15)
+    q = clamp(np.rint(w * 2**s), -32767, 32767).astype(np.int64)
+    sums = np.rint(b * 2**s * 1024).astype(np.int64) + (2**s >> 1) + q @ x
+    return ((sums + 2**31) % 2**32 - 2**31) >> s
+
+
 def read_network(section: bytes, architecture: Architecture, skip_rows: int) -> Network:
     weight_shapes: list[Shape] = [(outputs, inputs) for inputs, outputs in pairwise(architecture.sizes)]
     bias_shapes: list[Shape] = [(outputs,) for outputs in architecture.sizes[1:]]
@@ -53,7 +76,7 @@ def read_network(section: bytes, architecture: Architecture, skip_rows: int) -> 
         *arrays, skip = read_float_arrays(reader, architecture.weights, [*weight_shapes, *bias_shapes, skip_shape])
         weights, biases = arrays[: len(weight_shapes)], arrays[len(weight_shapes) :]
         require(reader.at_end(), "bytes follow a network's weights")
-    return Network(weights, biases, skip, ACTIVATIONS[architecture.activation])
+    return Network(weights, biases, skip, ACTIVATIONS[architecture.activation], architecture.fixed_point)
 
 
 def read_float_arrays(reader: Reader, dtype: str, shapes: list[Shape]) -> list[np.ndarray]:

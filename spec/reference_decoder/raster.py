@@ -2,14 +2,21 @@
 
 import numpy as np
 
-from .container import Container, box_of_tile, read_container
+from .container import Container, box_of_tile, read_container, read_overviews
 from .header import Band, Header
 from .records import decode_chunk, read_model
 
 
 def decode(data: bytes) -> np.ndarray:
     """The native grid. If any band has a mask plane, it is a masked array, masked where a cell is invalid."""
-    container = read_container(data)
+    return decode_container(read_container(data))
+
+
+def decode_overviews(data: bytes) -> list[np.ndarray]:
+    return [decode_container(overview) for overview in read_overviews(read_container(data))]
+
+
+def decode_container(container: Container) -> np.ndarray:
     header = container.header
     shape = (len(header.bands), header.height, header.width)[-header.dimensions :]
     # The format defines what overflows and NaNs lead to, so they are no cause for a warning.
@@ -31,7 +38,9 @@ def decode_planes(container: Container) -> list[np.ndarray]:
         group = header.groups[group_number]
         box = box_of_tile(header, tile, has_seams=group.seam_step > 0)
         place = np.s_[box.top : box.top + header.tile_rows, box.left : box.left + header.tile_columns]
+        box = box.transposed() if header.transposed else box
         for plane, cells in zip(group.planes, decode_chunk(records, header.version, group, box, model), strict=True):
+            cells = cells.T if header.transposed else cells
             planes[plane.number][place] = cells[: header.tile_rows, : header.tile_columns]
     return planes
 

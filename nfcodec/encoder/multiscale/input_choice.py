@@ -12,7 +12,7 @@ from nfcodec.format.network.description import Network
 MINOR_INPUTS = (*SLOPE_INPUTS, PASS, ROW, BORDER)
 # The share of the size that a linear fit must save with the middle ring of neighbours, and with the far one.
 MIN_MIDDLE_GAIN = 0.002
-MIN_FAR_GAIN = 0.003
+MIN_FAR_GAIN = 0.005
 QUIET_SPREAD = 0.4  # In bins. Below it, a better prediction saves ever less.
 
 

@@ -141,6 +141,24 @@ def _is_widened(values: np.ndarray) -> bool:
         return bool(np.mean(values.astype(np.float32) == values) > 1 - MAX_MISFITS)
 
 
+def _exact_scaling(few: np.ndarray, span: np.ndarray, lattice: Fraction) -> Scaling | None:
+    if max(lattice.numerator, lattice.denominator) > MAX_EXACT:
+        return None
+    exact = lattice_scaling(span, lattice, 1)
+    fits = exact.in_range and np.count_nonzero(exact.cells(exact.levels(few)) != few) <= MAX_PATCHED_SHARE * len(few)
+    return exact if fits else None
+
+
+def finest_lattice(values: np.ndarray, span: np.ndarray, lattice: Fraction) -> Scaling | None:
+    """A known lattice's scaling, if the values lie on it and use neighbouring points. That spares the search."""
+    few = values[:: len(values) // FITTED_CELLS + 1]
+    if exact := _exact_scaling(few, span, lattice):
+        gaps = np.diff(np.unique(exact.levels(few)))
+        if np.count_nonzero(gaps == 1) > len(gaps) / 8:
+            return exact
+    return None
+
+
 def tile_lattice(values: np.ndarray, span: np.ndarray, lossless: bool) -> Scaling | None:
     """A lossless scaling for values that lie on a lattice or near one."""
     # Cells off the lattice keep every bit, which a lossy file can afford only for few.
@@ -152,9 +170,7 @@ def tile_lattice(values: np.ndarray, span: np.ndarray, lossless: bool) -> Scalin
     spacing, point = found
     few = values[:: len(values) // FITTED_CELLS + 1]
     for lattice in itertools.islice(_candidates(spacing), 6):
-        exact = lattice_scaling(span, lattice, 1)
-        fits = abs(lattice / spacing - 1) < 1e-3 and max(lattice.numerator, lattice.denominator) <= MAX_EXACT
-        if fits and exact.in_range and np.mean(exact.cells(exact.levels(few)) != few) <= MAX_PATCHED_SHARE:
+        if abs(lattice / spacing - 1) < 1e-3 and (exact := _exact_scaling(few, span, lattice)):
             return exact
     widened = span.itemsize == 8 and _is_widened(few)
     low = float(span[0])

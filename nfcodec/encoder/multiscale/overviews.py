@@ -107,8 +107,8 @@ def encode_overviews(
             # A bit more for each cell halves the error, and at low rates the size goes with the bound.
             excess_bits = 8 * (size - encoder.budget) / sum(source.raster.cells for source in sources[first:])
             factor = max(2 ** min(excess_bits, 16), min(size / encoder.budget, 2), 1.15)
-            looser = max(bound * factor, bound + floor)
-            if not bound < looser <= encoder.extent * LOOSEST_BOUND:
+            looser = min(max(bound * factor, bound + floor), encoder.extent * LOOSEST_BOUND)
+            if looser <= bound:
                 break
             bound = looser
     return [encoder.encode(source, tightest) for source in sources] if required else []

@@ -102,7 +102,7 @@ class PlaneEncoder:
     def _without_outliers(self, zones: Zones, roles: np.ndarray, step: float) -> tuple[Zones, np.ndarray]:
         """The zones and the coded values. A few cells that are out of the model's reach are left to patches."""
         cells = self._modelled = self._cells
-        values = cells[roles == CODED] if zones.roles.any() else cells.ravel()
+        values = cells[roles == CODED] if any(zones.roles.tobytes()) else cells.ravel()
         self._outliers = np.zeros(0, np.int64)
         if not step or (core := core_range(values, zones.coded_range(), step)) is None:
             return zones, values
@@ -115,8 +115,7 @@ class PlaneEncoder:
         model = self._config.model
         plane = prepare_plane(zones, self._scaling, model, self._first_level, self._seams, walker.originals)
         if self._chained and self._reference is None:
-            coded_cells = max(int(np.count_nonzero(plane.roles == CODED)), 1)
-            self._reference = walker.fit(self._levels.source, plane.roles != HOLE, coded_cells, plane.bin_widths[0])
+            self._reference = walker.fit(self._levels.source, plane.roles, float(plane.bin_widths[0]))
         return plane
 
     def gather(self, walker: FittingWalker, heads: Heads, sampling: Sampling) -> np.ndarray:

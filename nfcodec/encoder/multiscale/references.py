@@ -4,13 +4,19 @@ It is fitted on how cells differ from their neighbours, which is what the walk h
 """
 
 import math
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
+from nfcodec.encoder.sampling import GOLDEN_RATIO
 from nfcodec.format.multiscale.chain import MAX_SHIFT, MAX_WEIGHT, Reference
+from nfcodec.format.multiscale.pyramid import finest_places
 from nfcodec.format.multiscale.walker import Walker
-from nfcodec.jit.decorators import kernel
+from nfcodec.format.zones import CODED, HOLE
+from nfcodec.jit.decorators import inlined, kernel, subroutine
 from nfcodec.jit.lanes import load, repeated, store
+from nfcodec.jit.scratch import aligned_zeros
 from nfcodec.jit.vectors import LANES
 
 MAX_TERMS = 12
@@ -19,108 +25,162 @@ FITTED_CELLS = 4096
 TERM_BITS = 20
 RIDGE = 1e-6  # For the rounding of float32 sums.
 NOISE = 0.05  # In square bins. Where less than this is left, a better prediction saves little.
+TINY = 1e-20
 SPACINGS = (1, 1, 2)
 
 
-@kernel
-def _dot_products(rows: np.ndarray, vector: np.ndarray, squared: bool, sums: np.ndarray) -> None:
-    """Each row's products, in LANES partial sums. Unlike BLAS, it adds in the same order on every machine."""
-    for row in range(len(rows)):
-        total = repeated(0.0)
-        for at in range(0, len(vector), LANES):
-            values = load(rows[row], at)
-            total += (values * values if squared else values) * load(vector, at)
-        store(sums[row], 0, total)
+@subroutine
+def _dot(first: np.ndarray, second: np.ndarray, third: np.ndarray, lanes: np.ndarray) -> float:
+    """The sum of their products. Unlike with BLAS, its order does not depend on the thread count."""
+    partial = repeated(0.0)
+    for at in range(0, len(first), LANES):
+        partial += load(first, at) * load(second, at) * load(third, at)
+    store(lanes, 0, partial)
+    total = 0.0
+    for lane in range(LANES):
+        total += lanes[lane]
+    return total
 
 
-def _dots(rows: np.ndarray, vector: np.ndarray, squared: bool = False) -> np.ndarray:
-    sums = np.empty((len(rows), LANES), np.float32)
-    _dot_products(rows, vector, squared, sums)
-    return np.asarray(sums.sum(axis=1, dtype=np.float64))
-
-
+@lru_cache(maxsize=16)
 def _stencils(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and columns of spread cells, and of their four neighbours: (5, cells)."""
+    """For spread cells, their places and those of their four neighbours: in the plane, and among its contexts."""
     count = -(-min(FITTED_CELLS, 2 * shape[0] * shape[1]) // LANES) * LANES
-    numbers = np.arange(count)
-    rows = numbers * shape[0] // count
-    columns = (numbers * 0.6180339887 % 1 * shape[1]).astype(np.int64)
+    numbers = np.arange(count)[:, None]
     spacing = np.take(SPACINGS, numbers % len(SPACINGS))
-    down, right = (np.array(steps)[:, None] * spacing for steps in ((0, -1, 1, 0, 0), (0, 0, 0, -1, 1)))
-    return (rows + down).clip(0, shape[0] - 1), (columns + right).clip(0, shape[1] - 1)
+    rows = (numbers * shape[0] // count + spacing * [0, -1, 1, 0, 0]).clip(0, shape[0] - 1)
+    columns = ((numbers * GOLDEN_RATIO % 1 * shape[1]).astype(np.int64) + spacing * [0, 0, 0, -1, 1]).clip(
+        0, shape[1] - 1
+    )
+    return (rows * shape[1] + columns).astype(np.uint32), finest_places(shape, rows, columns).astype(np.uint32)
 
 
-def _bends(values: np.ndarray) -> np.ndarray:
-    return np.asarray(values[0] - (values[1] + values[2] + values[3] + values[4]) * 0.25)
+@inlined
+def _bend(values: np.ndarray, stencil: np.ndarray) -> float:
+    around = values[stencil[1]] + values[stencil[2]] + values[stencil[3]] + values[stencil[4]]
+    return float(values[stencil[0]] - around * 0.25)
+
+
+@kernel
+def _measure_contexts(contexts: np.ndarray, stencils: np.ndarray, bends: np.ndarray) -> None:
+    for at in range(len(stencils)):
+        bends[at] = _bend(contexts, stencils[at])
+
+
+@kernel
+def _measure_source(
+    levels: np.ndarray, roles: np.ndarray, stencils: np.ndarray, bends: np.ndarray, usable: np.ndarray
+) -> int:
+    """`usable` is 0 where a stencil touches a hole, and else 1. Returns how many are."""
+    count = 0
+    for at in range(len(stencils)):
+        highest = CODED
+        for place in range(5):
+            highest = max(highest, roles[stencils[at, place]])
+        usable[at] = highest != HOLE
+        bends[at] = _bend(levels, stencils[at]) if highest != HOLE else 0.0
+        count += highest != HOLE
+    return count
+
+
+class _Selection(NamedTuple):
+    """Room for `_select`. All but the last three have a column for each candidate."""
+
+    products: np.ndarray  # With what is left of the target.
+    energies: np.ndarray  # Of what the chosen ones do not explain.
+    whole_energies: np.ndarray
+    factors: np.ndarray  # Of the Cholesky factor: a row for each term.
+    chosen: np.ndarray
+    weights: np.ndarray
+    lanes: np.ndarray
+
+
+@kernel
+def _select(
+    rows: np.ndarray, target: np.ndarray, usable: np.ndarray, noise: float, cost: float, room: _Selection
+) -> tuple[int, float]:
+    """Choose the rows that pay for their term, and weigh them. `cost` is in bits for each cell.
+
+    Returns their number, and the sum of squares that they leave.
+    """
+    products, energies, whole_energies, factors, chosen, weights, lanes = room
+    for row in range(len(rows)):
+        products[row] = _dot(rows[row], target, usable, lanes)
+        whole_energies[row] = energies[row] = _dot(rows[row], rows[row], usable, lanes)
+    left = _dot(target, target, usable, lanes)
+    terms = 0
+    while terms < min(MAX_TERMS, len(rows)):
+        best = 0
+        best_gain = best_energy = 0.0
+        for row in range(len(rows)):
+            energy = max(energies[row], 0.0) + whole_energies[row] * RIDGE + TINY
+            if products[row] ** 2 / energy > best_gain:
+                best, best_gain, best_energy = row, products[row] ** 2 / energy, energy
+        remaining = max(left - best_gain, 0.0)
+        if not (best_gain < np.inf and np.log2((left + noise + TINY) / (remaining + noise + TINY)) / 2 > cost):
+            break
+        length = np.sqrt(best_energy)
+        weights[terms] = products[best] / length
+        for row in range(len(rows)):
+            overlap = _dot(rows[row], rows[best], usable, lanes)
+            for term in range(terms):
+                overlap -= factors[term, row] * factors[term, best]
+            factors[terms, row] = length if row == best else overlap / length
+            products[row] -= factors[terms, row] * weights[terms]
+            energies[row] -= factors[terms, row] ** 2
+        energies[best] = np.inf  # It is not chosen again.
+        left = remaining
+        chosen[terms] = best
+        terms += 1
+    for term in range(terms - 1, -1, -1):
+        for later in range(term + 1, terms):
+            weights[term] -= factors[term, chosen[later]] * weights[later]
+        weights[term] /= factors[term, chosen[term]]
+    return terms, left
 
 
 class FittingWalker(Walker):
     """Also keeps the bends of the planes that it has walked."""
 
-    _bends: np.ndarray | None = None
     _measured = 0
 
-    def _earlier_bends(self) -> np.ndarray:
-        if self._bends is None:
-            self._stencils = _stencils(self.shape)
-            self._places = self.places(*self._stencils)
-            self._bends = np.empty((self.chain_length, self._places.shape[1]), np.float32)
-        for position in range(self._measured, self.position):
-            self._bends[position] = _bends(self.contexts_of(position)[self._places])
-        self._measured = self.position
-        return self._bends[max(self.position - MAX_CANDIDATES, 0) : self.position]
+    @cached_property
+    def _bends(self) -> np.ndarray:
+        """Two more rows hold the current plane's, and which of those are usable."""
+        count = len(_stencils(self.shape)[0])
+        return aligned_zeros((self.chain_length + 2) * count).reshape(-1, count)
 
-    def fit(self, levels: np.ndarray, known: np.ndarray, coded_cells: int, bin_width: float) -> Reference:
+    @cached_property
+    def _room(self) -> _Selection:
+        products, energies, whole_energies, weights = np.empty((4, MAX_CANDIDATES))
+        factors = np.empty((MAX_TERMS, MAX_CANDIDATES))
+        return _Selection(
+            products, energies, whole_energies, factors, np.empty(MAX_TERMS, np.int64), weights, aligned_zeros(LANES)
+        )
+
+    def fit(self, levels: np.ndarray, roles: np.ndarray, bin_width: float) -> Reference:
         if not self.position:
             return Reference()
-        earlier = self._earlier_bends()
-        usable = known[self._stencils].all(axis=0)
-        with np.errstate(all="ignore"):
-            target = np.where(usable, _bends(levels[self._stencils]), 0).astype(np.float32)
-        noise = NOISE * bin_width**2 * np.count_nonzero(usable)
-        chosen, weights, left = _select(earlier, target, usable.astype(np.float32), noise, coded_cells)
-        if not chosen:
+        in_plane, in_contexts = _stencils(self.shape)
+        for position in range(self._measured, self.position):
+            _measure_contexts(self.contexts_of(position), in_contexts, self._bends[position])
+        self._measured = self.position
+        earlier = self._bends[max(self.position - MAX_CANDIDATES, 0) : self.position]
+        target, usable = self._bends[-2:]
+        usable_count = _measure_source(levels.ravel(), roles.ravel(), in_plane, target, usable)
+        coded_cells = max(roles.size - int(np.count_nonzero(roles)), 1)
+        noise = NOISE * bin_width**2 * usable_count
+        # A term also explains some of the sample by chance.
+        cost = TERM_BITS / coded_cells + 4 / max(usable_count, 1)
+        count, left = _select(earlier, target, usable, noise, cost, self._room)
+        chosen = self._room.chosen[:count].tolist()
+        weights = self._room.weights[:count].tolist()
+        energy = float(sum(self._room.whole_energies[at] for at in chosen))
+        if not (chosen and math.isfinite(energy + left + sum(weights))):
             return Reference()
         # Rounding the weights may add about a thousandth to what is left.
-        energy = float(_dots(earlier[chosen], usable.astype(np.float32), squared=True).sum())
-        allowed = (left + noise) * min(2 * len(chosen) / coded_cells, 0.01)
+        allowed = (left + noise) * min(2 * count / coded_cells, 0.01)
         shift = min(max(math.ceil(math.log2(energy / (12 * allowed)) / 2), 4), MAX_SHIFT)
-        whole = np.rint(weights * 2**shift).clip(-MAX_WEIGHT, MAX_WEIGHT).astype(int).tolist()
+        whole = [min(max(round(weight * 2**shift), -MAX_WEIGHT), MAX_WEIGHT) for weight in weights]
         terms = [(len(earlier) - at, weight) for at, weight in zip(chosen, whole, strict=True) if weight]
         return Reference(tuple(back for back, _ in terms), tuple(weight for _, weight in terms), shift)
-
-
-def _select(
-    rows: np.ndarray, target: np.ndarray, usable: np.ndarray, noise: float, cells: int
-) -> tuple[list[int], np.ndarray, float]:
-    """The rows that pay for their term, their weights, and the sum of squares that they leave."""
-    products = _dots(rows, target)
-    energies = _dots(rows, usable, squared=True)
-    floors = energies * RIDGE + 1e-20
-    left = float(np.square(target, dtype=np.float64).sum())
-    chosen: list[int] = []
-    factors = np.zeros((MAX_TERMS, len(rows)))  # Of the Cholesky factor, with a column for every row.
-    projections = np.zeros(MAX_TERMS)
-    # A term also explains some of the sample by chance.
-    cost = TERM_BITS + 4 * cells / max(int(np.count_nonzero(usable)), 1)
-    while len(chosen) < min(MAX_TERMS, len(rows)) and np.isfinite(products).all():
-        gains = products**2 / (energies.clip(0) + floors)
-        gains[chosen] = 0
-        best = int(gains.argmax())
-        if not cells / 2 * math.log2((left + noise + 1e-20) / (max(left - gains[best], 0) + noise + 1e-20)) > cost:
-            break
-        term = len(chosen)
-        length = math.sqrt(max(energies[best], 0) + floors[best])
-        overlaps = _dots(rows, rows[best] * usable) - (factors[:term] * factors[:term, best, None]).sum(axis=0)
-        factors[term] = overlaps / length
-        factors[term, best] = length
-        projections[term] = products[best] / length
-        products -= factors[term] * projections[term]
-        energies -= factors[term] ** 2
-        left = max(left - gains[best], 0)
-        chosen.append(best)
-    weights = np.zeros(len(chosen))
-    for term in reversed(range(len(chosen))):
-        later = (factors[term, chosen] * weights).sum()
-        weights[term] = (projections[term] - later) / factors[term, chosen[term]]
-    return chosen, weights, left

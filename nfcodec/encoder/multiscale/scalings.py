@@ -6,7 +6,14 @@ from fractions import Fraction
 import numpy as np
 
 from nfcodec.encoder.error_stats import error_limit
-from nfcodec.encoder.multiscale.lattice import integer_spacing, last_place, lattice_scaling, lies_on, tile_lattice
+from nfcodec.encoder.multiscale.lattice import (
+    finest_lattice,
+    integer_spacing,
+    last_place,
+    lattice_scaling,
+    lies_on,
+    tile_lattice,
+)
 from nfcodec.encoder.multiscale.quantizer_config import ErrorTarget
 from nfcodec.format.multiscale.scaling import MAX_LEVEL, SMALLEST_STEP, FloatBits, Scaling
 from nfcodec.format.zones import bits_of, extremes
@@ -95,7 +102,7 @@ def _for_floats(
         reach = _float32_reach(values, limit)
     step = min(target.nominal_step(span.dtype), 2 * reach)
     if step <= 1.02 * max(float(lattice or 0), near_spacing, spacing):
-        found = tile_lattice(values, span, lossless=step <= spacing)
+        found = (lattice and finest_lattice(values, span, lattice)) or tile_lattice(values, span, step <= spacing)
         if found and step <= found.unit * 1.02:
             return found, 0.0
     if lattice is not None:

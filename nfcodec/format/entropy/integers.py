@@ -31,7 +31,7 @@ def _code(coder: Coder, states: np.ndarray, groups: np.ndarray, values: np.ndarr
 
 def _run(coder: Coder, groups: np.ndarray, values: np.ndarray) -> None:
     states = np.zeros((groups.max(initial=0) + 1) * STATES_PER_GROUP, np.int32)
-    _code(coder, states, groups.astype(np.int64), values)
+    _code(coder, states, groups.astype(np.int64, copy=False), values)
 
 
 def pack_integers(values: np.ndarray, groups: np.ndarray) -> bytes:

@@ -30,7 +30,7 @@ from nfcodec.format.entropy.tables import (
     TOKENS,
     token_starts,
 )
-from nfcodec.jit.decorators import inlined, int64, unsigned
+from nfcodec.jit.decorators import inlined, int64, subroutine, unsigned
 from nfcodec.jit.integer_lanes import SEARCHED_VALUES, count_at_most, load_pair
 from nfcodec.jit.lanes import (
     any_less,
@@ -197,20 +197,30 @@ def _read_vector(stream: Stream, codes: np.ndarray, indices: np.ndarray, start: 
     return True
 
 
+@subroutine
+def _read_quiet_row(stream: Stream, codes: np.ndarray, indices: np.ndarray, count: int) -> int:
+    return _read_singly(stream, codes, indices, (int64(0), count), int64(0), np.bool_(True))
+
+
+@subroutine
+def _read_row(stream: Stream, codes: np.ndarray, indices: np.ndarray, count: int) -> int:
+    turn = int64(0)
+    for start in range(0, count, LANES):
+        if stream.state_count >= LANES and _read_vector(stream, codes, indices, start, turn):
+            turn += LANES
+        else:
+            turn = _read_singly(stream, codes, indices, (start, min(start + LANES, count)), turn, np.bool_(False))
+    return turn
+
+
 @inlined
 def read_indices(stream: Stream, codes: np.ndarray, indices: np.ndarray, count: int) -> None:
     """Those of one row, as float64. The codes end with NO_CODE up to a multiple of LANES."""
     # A damaged stream stops in the spare words after its end, and `check_end` reports it.
     stream.position[0] = min(stream.position[0], len(stream.words) - count * MAX_WORDS_PER_INDEX - 1)
-    turn = int64(0)
-    if stream.is_quiet:
-        turn = _read_singly(stream, codes, indices, (turn, count), turn, np.bool_(True))
-    else:
-        for start in range(0, count, LANES):
-            if stream.state_count >= LANES and _read_vector(stream, codes, indices, start, turn):
-                turn += LANES
-            else:
-                turn = _read_singly(stream, codes, indices, (start, min(start + LANES, count)), turn, np.bool_(False))
+    turn = (
+        _read_quiet_row(stream, codes, indices, count) if stream.is_quiet else _read_row(stream, codes, indices, count)
+    )
     for at in range(stream.state_count):
         stream.states[unsigned(at)] = stream.states[unsigned(turn + at)]
 

@@ -61,20 +61,19 @@ class NearLattice(Scaling):
             differences = bits_of(cells.astype(self._float_type)).ravel() - self._point_bits(points)
         # The few that no stream can hold are left to patches.
         differences[~coded.ravel() | (np.abs(differences.astype(float)) >= MAX_DIFFERENCE / 4)] = 0
+        if not differences.any():
+            return b""
+        # Of the cells at a point, the one nearest to it is the least likely to have been edited.
+        order = np.flatnonzero(coded)
+        octaves = np.log2(np.abs(differences[order].astype(np.float32)) + 1).astype(np.int8)
+        order = order[np.argsort(-octaves, kind="stable")]
         table = np.zeros(int(self.top) + 1, differences.dtype)
-        candidates = [_pack_differences(None, differences)] if not differences.any() else []
-        if not candidates:
-            # Of the cells at a point, the one nearest to it is the least likely to have been edited.
-            order = np.flatnonzero(coded)
-            order = order[
-                np.argsort(-np.log2(np.abs(differences[order].astype(np.float32)) + 1).astype(np.int8), kind="stable")
-            ]
-            table[points[order]] = differences[order]
-            rest = np.where(coded.ravel(), differences - table[points], 0)
-            candidates.append(_pack_differences(table[used], rest))
-            if np.count_nonzero(rest) > np.count_nonzero(differences) / 8:
-                candidates.append(_pack_differences(None, differences))
-        return min(candidates, key=len)
+        table[points[order]] = differences[order]
+        rest = np.where(coded.ravel(), differences - table[points], 0)
+        with_table = _pack_differences(table[used], rest)
+        if np.count_nonzero(rest) <= np.count_nonzero(differences) / 8:
+            return with_table
+        return min(with_table, _pack_differences(None, differences), key=len)
 
     def cells_with(self, levels: np.ndarray, coded: np.ndarray, low_bits: bytes | None) -> np.ndarray:
         """With no `low_bits`, each cell is its point."""
@@ -107,8 +106,6 @@ class NearLattice(Scaling):
 
 def _pack_differences(table: np.ndarray | None, differences: np.ndarray) -> bytes:
     places = np.flatnonzero(differences)
-    if table is None and not len(places):
-        return b""
     packed = block(b"" if table is None else pack_integers(table, np.zeros(len(table), np.int64)) or b"\0")
     if not len(places):
         return packed

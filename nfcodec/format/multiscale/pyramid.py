@@ -63,6 +63,11 @@ def place(grid: Grid, row: int, column: int) -> int:
     return grid.origin + (2 * row + (column & 1)) * grid.half + (column >> 1)
 
 
+def finest_places(shape: tuple[int, int], rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Where cells of the finest grid are in the pyramid of a plane of this shape."""
+    return np.asarray(place.py_func(Grid(*grid_table(*shape)[0]), rows, columns))  # type: ignore[attr-defined]
+
+
 @subroutine
 def _copy_to_even_cells(plane: np.ndarray, coarse: Grid, fine: Grid) -> None:
     """What it writes past a row's end lands on ghosts and on cells that are still to come."""

@@ -60,6 +60,7 @@ from nfcodec.jit.lanes import (
     at_least,
     at_most,
     load,
+    load_every_second,
     magnitude,
     nearest,
     prefetch,
@@ -68,6 +69,7 @@ from nfcodec.jit.lanes import (
     rough_log2,
     store,
     to_doubles,
+    to_floats,
     to_integers,
     where_less,
 )
@@ -101,10 +103,16 @@ def _find_neighbours(grid: Grid, kind: int, offsets: np.ndarray) -> None:
 @inlined
 def _mark_roles(plane: WalkPlane, row: PassRow, role: np.ndarray) -> None:
     roles = plane.roles[unsigned(row.plane_row)]
-    for cell in range(0, row.cells, LANES):
-        store(role, cell, CODED)
-    for cell in range(unsigned(row.cells if plane.is_mixed[unsigned(row.plane_row)] else 1)):
-        role[cell] = ROLE_VALUES[roles[column_of(row, cell)]]
+    is_mixed = plane.is_mixed[unsigned(row.plane_row)]
+    for start in range(0, row.cells, LANES):
+        if not is_mixed:
+            store(role, start, CODED)
+        elif row.stride == 2 and start + LANES <= row.cells:
+            store(role, start, to_floats(load_every_second(roles, row.plane_column + 2 * start)))
+        else:
+            for cell in range(start, min(start + LANES, row.cells)):
+                role[unsigned(cell)] = ROLE_VALUES[roles[column_of(row, cell)]]
+    role[0] = ROLE_VALUES[roles[unsigned(row.plane_column)]]
     role[unsigned(row.cells - 1)] = ROLE_VALUES[roles[column_of(row, row.cells - 1)]]
     store(role, row.cells, OUTSIDE)
 

@@ -22,7 +22,7 @@ from nfcodec.format.multiscale.buffers import (
 from nfcodec.format.multiscale.chain import Reference, add_reference, sum_planes
 from nfcodec.format.multiscale.features import INPUTS, INPUTS_PER_GUIDE, MAX_GUIDES, NEIGHBOURS
 from nfcodec.format.multiscale.heads import ALL_INPUTS, Heads
-from nfcodec.format.multiscale.pyramid import Grid, Pyramid, grid_table, place
+from nfcodec.format.multiscale.pyramid import Pyramid, grid_table
 from nfcodec.format.multiscale.rows import RANDOM_RANGE
 from nfcodec.format.multiscale.walk import walk
 from nfcodec.format.network.forward import unit_count
@@ -89,10 +89,6 @@ class Walker:
     def contexts_of(self, position: int) -> np.ndarray:
         """Those of a finished plane of a chain, with its reference added back."""
         return self._history[position * self._size : (position + 1) * self._size]
-
-    def places(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Where cells of the finest grid are among those contexts."""
-        return np.asarray(place.py_func(Grid(*self._grids[0]), rows, columns))  # type: ignore[attr-defined]
 
     def finish_plane(self, walked: bool) -> None:
         if self.chain_length and not walked:

@@ -4,9 +4,10 @@ Spec: 4, Fixed point.
 """
 
 import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
 
 from nfcodec.format.network.description import Network
-from nfcodec.jit.decorators import inlined, int64, unsigned
+from nfcodec.jit.decorators import inlined, int64, kernel, unsigned
 from nfcodec.jit.integer_lanes import (
     MAX_SHORT,
     IntegerLanes,
@@ -31,20 +32,30 @@ LAST_OUTPUTS = 3
 Sums = tuple[IntegerLanes, ...]
 
 
+@inlined
+def _limited(value: float) -> float:
+    return min(max(float(np.float64(value)), -MAX_SHORT), MAX_SHORT)
+
+
+@kernel
+def _fill_table(matrix: np.ndarray, bias: np.ndarray, table: np.ndarray) -> None:
+    for row in range(len(matrix)):
+        total = np.rint(abs(_limited(bias[row])) * 256)
+        for weight in matrix[row]:
+            total += np.rint(abs(_limited(weight)) * 256)
+        # Each row gets the most digits with which its sum cannot overflow.
+        shift = min(max(23 - (64 - leading_zeros(int64(total))), 0), MAX_SHIFT)
+        table[row, 0] = np.rint(_limited(bias[row]) * (1 << shift) / UNIT) + (1 << shift >> 1)
+        for column in range(matrix.shape[1]):
+            whole = int64(_limited(np.rint(_limited(matrix[row, column]) * (1 << shift))))
+            table[row, 1 + column // 2] |= (whole & 0xFFFF) << 16 * (column % 2)
+        table[row, -1] = shift
+
+
 def _in_integers(matrix: np.ndarray, bias: np.ndarray) -> np.ndarray:
     """For each row: its bias, its weights in pairs, and its shift. Rows of zeros fill the last BLOCK."""
-    rows = np.zeros((-(-len(bias) // BLOCK) * BLOCK, 2 + -(-matrix.shape[1] // 2) * 2))
-    rows[: len(bias), 0] = bias
-    rows[: len(bias), 2 : 2 + matrix.shape[1]] = matrix
-    rows = np.minimum(np.maximum(rows, -MAX_SHORT), MAX_SHORT)
-    # Each row gets the most digits with which its sum cannot overflow.
-    _, length = np.frexp(np.rint(np.abs(rows) * 256).sum(axis=1))
-    shifts = np.minimum(np.maximum(23 - length, 0), MAX_SHIFT)
-    rows = np.ldexp(rows, shifts[:, None])
-    table = np.empty((len(rows), rows.shape[1] // 2 + 1), np.int32)
-    table[:, 0] = np.rint(rows[:, 0] / UNIT) + (1 << shifts >> 1)
-    table[:, 1:-1] = np.minimum(np.maximum(np.rint(rows[:, 2:]), -MAX_SHORT), MAX_SHORT).astype("<i2").view("<i4")
-    table[:, -1] = shifts
+    table = np.zeros((-(-len(bias) // BLOCK) * BLOCK, (matrix.shape[1] + 1) // 2 + 2), np.int32)
+    _fill_table(np.ascontiguousarray(matrix), bias, table)
     return table
 
 
@@ -53,7 +64,7 @@ def pack_integer_weights(network: Network, heads: list[list[int]]) -> np.ndarray
 
     A head lists LAST_OUTPUTS outputs, of which the first has a skip.
     """
-    skip = _in_integers(network.skip, np.zeros(len(network.skip)))
+    skip = _in_integers(network.skip, np.zeros(len(network.skip), np.float32))
     *hidden, last = map(_in_integers, network.matrices, network.biases)
     blocks = [table.reshape(-1, BLOCK, table.shape[1]).transpose(0, 2, 1).ravel() for table in hidden]
     return np.array([np.concatenate([skip[outputs[0]], *blocks, last[outputs].T.ravel()]) for outputs in heads])

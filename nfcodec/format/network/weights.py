@@ -5,8 +5,9 @@ int8 applies to the layers' matrices, with a scale for each row. Biases and the 
 Spec: 4, Stored weights.
 """
 
+import math
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -58,8 +59,8 @@ def pack_network(stored: StoredNetwork) -> bytes:
 
 
 def _split(values: np.ndarray, shapes: list[tuple[int, ...]]) -> list[np.ndarray]:
-    parts = np.split(values, np.cumsum([np.prod(shape) for shape in shapes])[:-1])
-    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+    ends = accumulate(map(math.prod, shapes))
+    return [values[end - math.prod(shape) : end].reshape(shape) for end, shape in zip(ends, shapes, strict=True)]
 
 
 def unpack_network(data: bytes, architecture: Architecture, skips: int) -> Network:
@@ -70,13 +71,14 @@ def unpack_network(data: bytes, architecture: Architecture, skips: int) -> Netwo
     shapes: list[tuple[int, ...]] = [(outputs, inputs) for inputs, outputs in pairwise(sizes)]
     shapes += [*((outputs,) for outputs in sizes[1:]), (skips, sizes[0])]
     float_shapes = shapes[layers:] if weights == "int8" else shapes
-    floats = unpack_values(cursor.block(), float_type(weights), sum(int(np.prod(s)) for s in float_shapes))
+    floats = unpack_values(cursor.block(), float_type(weights), sum(map(math.prod, float_shapes)))
     if not np.isfinite(floats).all():
         raise FormatError("a weight is not finite")
     arrays = _split(floats.astype(np.float32), float_shapes)
     if weights == "int8":
-        steps, cells = np.split(unpack_integers(cursor.rest(), _integer_groups(sizes)), [sum(sizes[1:])])
-        scales = np.cumsum(steps)
+        integers = unpack_integers(cursor.rest(), _integer_groups(sizes))
+        scales = integers[: sum(sizes[1:])].cumsum()
+        cells = integers[len(scales) :]
         if scales.min() < 0 or scales.max() >= len(SCALES) or np.abs(cells).max() > INT8_LIMIT:
             raise FormatError("an int8 weight or its scale is out of range")
         rows = _split(SCALES[scales], [(outputs, 1) for outputs in sizes[1:]])

@@ -15,7 +15,7 @@ import rasterio._base
 from nfcodec.errors import OptionError
 from nfcodec.format.header import Raster
 from nfcodec.gdal.environment import rasterio_warnings
-from nfcodec.gdal.geotiff import BLOCK, Validity, predictor_for
+from nfcodec.gdal.geotiff import Validity, block_side, predictor_for
 from nfcodec.runtime.forks import may_be_forked
 from nfcodec.runtime.overrides import GlobalOverride
 
@@ -31,6 +31,7 @@ LOSSY_WORDS = {
 INTEGER_DRIVERS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "PNM", "JP2OpenJPEG", "AVIF")
 SUFFIX_DRIVERS = {"zarr": "Zarr", "sdat": "SAGA"}  # rasterio's table lacks them, or has another driver.
 DEFLATE_LEVEL = 3
+MIN_COG_BLOCK = 64  # A COG's blocks are square. Smaller ones would be too many.
 PCIDSK_NAME_FIELD = slice(48, 112)
 
 
@@ -102,7 +103,8 @@ class Driver:
             defaults |= {"predictor": predictor_for(raster), "zlevel": DEFLATE_LEVEL}
         elif self.name == "COG":
             defaults["copy_src_mdd"] = "yes"
-            defaults["blocksize"] = min(-(-max(raster.height, raster.width) // 16) * 16, BLOCK)
+            short_side, long_side = sorted((raster.height, raster.width))
+            defaults["blocksize"] = block_side(max(short_side, min(long_side, MIN_COG_BLOCK)))
             if compressed_our_way:
                 predictor = "no" if predictor_for(raster) == 1 else "yes"
                 defaults |= {"compress": "deflate", "predictor": predictor, "level": DEFLATE_LEVEL}

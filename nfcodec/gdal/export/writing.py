@@ -21,7 +21,7 @@ from nfcodec.gdal.environment import ERRORS
 from nfcodec.gdal.export.drivers import Driver
 from nfcodec.gdal.export.readback import Fingerprint, fingerprint_of, lost_metadata
 from nfcodec.gdal.export.zarr import copy_bands_to_zarr
-from nfcodec.gdal.geotiff import BLOCK, Validity, create, interleaved
+from nfcodec.gdal.geotiff import BLOCK, Validity, block_side, create, interleaved
 from nfcodec.gdal.sidecar import SUFFIX, describe_in_sidecar
 from nfcodec.raster.georeferencing import window_of
 from nfcodec.reader.render import Rendered
@@ -31,6 +31,8 @@ CellSource = Callable[[range, Box], Rendered]  # Gives some bands of a box of th
 Fingerprints = list[Fingerprint]
 STRIP_BYTES = 2**25
 MIN_ROWS = 16
+MAX_STRETCH = 8
+WIDE_ROW = 4 * BLOCK  # Narrower rasters take more rows at a time, so that every thread has tiles.
 PROBE_BYTES = 2**16
 
 
@@ -56,7 +58,7 @@ class RasterWriter:
     def _rows_at_a_time(self, driver: Driver) -> int:
         """0 for a tiled format, and where even a few rows would not fit in memory."""
         raster = self.raster
-        rows = min(STRIP_BYTES // (raster.raw_bytes // raster.height), BLOCK)
+        rows = min(STRIP_BYTES // (raster.raw_bytes // raster.height), BLOCK * max(WIDE_ROW // raster.width, 1))
         return 0 if driver.is_tiled or rows < MIN_ROWS else 1 << (rows.bit_length() - 1)
 
     def _strips(self, stage: str) -> Iterator[tuple[range, Box]]:
@@ -78,9 +80,11 @@ class RasterWriter:
 
     @property
     def _block(self) -> list[int]:
-        """A thin raster would be mostly padding in square blocks. TIFF wants multiples of 16."""
-        sides = min(self.raster.height, self._whole_rows or BLOCK), self.raster.width
-        return [min(-(-side // 16) * 16, BLOCK) for side in sides]
+        """A thin raster's blocks are longer, so that there are not too many of them."""
+        height = min(self.raster.height, self._whole_rows or self.raster.height)
+        thin = min(block_side(height), block_side(self.raster.width))
+        longest = BLOCK * max(min(BLOCK // thin // 4, MAX_STRETCH), 1)
+        return [block_side(side, longest) for side in (height, self.raster.width)]
 
     def _write_geotiff(self, path: Path, options: Mapping[str, Any]) -> Fingerprints:
         raster = self.raster

@@ -15,7 +15,7 @@ import numpy as np
 
 from nfcodec.format.header import Raster
 from nfcodec.format.tiling import Box, Tiling
-from nfcodec.gdal.geotiff import BLOCK, Validity, interleaved
+from nfcodec.gdal.geotiff import BLOCK, Validity, block_side, interleaved
 from nfcodec.gdal.virtual import directories
 from nfcodec.gdal.virtual.directories import LONG, LONG8, Directory, Tag, entry
 from nfcodec.gdal.virtual.skeleton import skeleton
@@ -29,7 +29,6 @@ FIRST_READ_BYTES = 2**17  # Of GDAL's, at most. Opening the file must decode not
 # The 2x and 4x overviews are computed from the raster's tiles, so a large block would decode many in vain.
 COMPUTED_BLOCKS = {2: 64, 4: 64}
 OVERVIEW_BLOCK = 256
-BLOCK_MULTIPLE = 16  # TIFF's rule for a block's sides.
 MAX_FETCH_BYTES = 2**25
 TABLE_ENTRY = np.dtype("<u8")
 
@@ -54,7 +53,7 @@ class _Image(NamedTuple):
 def _image(raster: Raster, factor: int, bands: int, is_mask: bool) -> _Image:
     shape = raster.reduced_shape(factor)
     side = BLOCK if factor == 1 else COMPUTED_BLOCKS.get(factor, OVERVIEW_BLOCK)
-    height, width = (min(side, _round_up(size, BLOCK_MULTIPLE)) for size in shape)
+    height, width = (block_side(size, side) for size in shape)
     layers = [range(bands)] if interleaved(raster) else [range(band, band + 1) for band in range(bands)]
     block_bytes = height * width * len(layers[0]) * (1 if is_mask else np.dtype(raster.dtype).itemsize)
     slot_bytes = block_bytes + block_bytes // 1000 + 64  # With room for Deflate's headers.
