@@ -37,6 +37,7 @@ _STORAGE = (
     "zstd_level", "level", "bigtiff", "num_threads", "sparse_ok", "nbits", "photometric", "jpeg_quality", "quality",
 )  # fmt: skip
 BLOCK = 256
+CHECKED_CELLS = 2**24  # In one read.
 
 
 class _PartlyWritten(Source):
@@ -59,7 +60,9 @@ class _PartlyWritten(Source):
         return cells
 
     def read_mask(self, band: int, box: Box) -> np.ndarray:
-        return np.asarray(self._written.read(band + 1, window=window_of(box)) * self._source.read_mask(band, box))
+        # Unlike `read`, this does not look at every band's mask flags each time.
+        written = self._written.read_masks(band + 1, window=window_of(box))
+        return np.asarray(written & self._source.read_mask(band, box))
 
 
 class Writer(DatasetWriter):
@@ -100,7 +103,7 @@ class Writer(DatasetWriter):
             layout |= dict(zip(("blockysize", "blockxsize"), sides, strict=True))
             shape = {key: profile[key] for key in ("width", "height", "count")}
             self._written = rasterio.open(
-                self._cells_path.with_stem("written"), "w+", dtype="uint8", nbits=1, **shape, **layout
+                self._cells_path.with_stem("written"), "w+", dtype="uint8", nbits=1, nodata=0, **shape, **layout
             )
             undo.callback(self._written.close)
             super().__init__(_parse_path(str(self._cells_path)), "w+", **profile, **layout)
@@ -135,8 +138,12 @@ class Writer(DatasetWriter):
             self._written.write(shown, indexes, window)
 
     def _is_whole(self, written: Any) -> bool:
-        boxes = Box(0, 0, self.height, self.width).blocks(BLOCK, 2**16)
-        return all(written.read(band, window=window_of(box)).all() for box in boxes for band in self.indexes)
+        columns = max(CHECKED_CELLS // (self.count * min(self.height, BLOCK) * BLOCK), 1) * BLOCK
+        rows = max(CHECKED_CELLS // (self.count * min(self.width, columns) * BLOCK), 1) * BLOCK
+        together = max(CHECKED_CELLS // (min(self.height, rows) * min(self.width, columns)), 1)
+        runs = [self.indexes[first : first + together] for first in range(0, self.count, together)]
+        boxes = Box(0, 0, self.height, self.width).blocks(rows, columns)
+        return all(written.read(bands, window=window_of(box)).all() for box in boxes for bands in runs)
 
     def _discard(self) -> None:
         with self._writing(), self._folder:

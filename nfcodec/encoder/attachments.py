@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nfcodec.encoder.job import EncodingJob
 from nfcodec.encoder.options import check_options
-from nfcodec.encoder.pipeline import encode_to_bytes
 from nfcodec.encoder.source import ArraySource
 from nfcodec.errors import NfzError
 from nfcodec.format.container import seal_chunk
@@ -47,6 +45,10 @@ class Attachments:
         value = Value(type_name, shape, attachment=len(self.sealed))
         data = pack_differences(values)
         if len(data) >= MIN_BYTES_FOR_MODEL and values.ndim >= 2 and kind in "iuf":
+            # Importing the encoder would slow every command that only reads.
+            from nfcodec.encoder.job import EncodingJob
+            from nfcodec.encoder.pipeline import encode_to_bytes
+
             source = ArraySource(values.reshape(values.shape[0], -1), None)
             modelled = encode_to_bytes(EncodingJob(source, check_options({"effort": 0, "overviews": "no"})))
             if len(modelled) < len(data):

@@ -36,6 +36,12 @@ def block_side(cells: int, longest: int = BLOCK) -> int:
     return min(-(-cells // 16) * 16, longest)
 
 
+def block_shape(height: int, width: int) -> tuple[int, int]:
+    """A thin raster's blocks are longer, so that there are not too many of them."""
+    longest = BLOCK * max(BLOCK // block_side(min(height, width)) // 4, 1)
+    return block_side(height, longest), block_side(width, longest)
+
+
 def interleaved(raster: Raster) -> bool:
     """Whether a block holds all bands, or one."""
     return len(raster.bands) <= 4

@@ -50,6 +50,8 @@ class Sampler:
         ]
         if self._surface:
             sides = [BLOCK_SIDE // 4, BLOCK_SIDE]
+        # Where the grid is thin, blocks make up for it in length.
+        sides = [sides[0] * max(sides[1] // columns.count, 1), sides[1] * max(sides[0] // rows.count, 1)]
 
         def sample(box: Box) -> tuple[tuple[slice, slice], list[SampledCells]]:
             place = box.within(whole)

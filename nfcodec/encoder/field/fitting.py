@@ -26,6 +26,10 @@ LEARNING_RATES = {"sine": 0.014, "gelu": 0.01, "relu": 0.01, "tanh": 0.01}
 # The first layer's few weights set the frequencies and have far to go; the last layer's are small.
 COORDINATE_LAYER_RATE = 3.0
 LAST_LAYER_RATE = 0.1
+# A layer that is frozen misses the last, finest steps, so rounding waits. But int8 moves the first layer's
+# frequencies so far that the others need time to adapt.
+ROUNDING_FROM = 0.99
+COORDINATE_LAYER_ROUNDING = 0.8
 POINTS_PER_WEIGHT = 8  # With fewer, a network can fit them all and be noise between them.
 PRODUCTS_PER_THREAD = 50_000_000  # In a batch. With fewer, a thread costs more than it saves.
 CHECKS = 20
@@ -127,7 +131,8 @@ class FieldFitter:
             steps,
             rate,
             weights,
-            rounding_from=0.85,
+            rounding_from=ROUNDING_FROM,
+            first_layer_rounding=COORDINATE_LAYER_ROUNDING if weights == "int8" and not design.waves else None,
             end_rates=(1.0 if design.waves else COORDINATE_LAYER_RATE, LAST_LAYER_RATE),
             bfloat16_until=0.0 if good_enough else 0.9,
         )

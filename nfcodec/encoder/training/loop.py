@@ -24,6 +24,7 @@ class Schedule:
     weights: WeightFormat
     coarseness: float = 0.0
     rounding_from: float = 0.8  # The share of the steps after which layers are rounded, one by one.
+    first_layer_rounding: float | None = None  # An earlier share for the first layer.
     end_rates: tuple[float, float] = (1.0, 1.0)  # Factors on the first and the last layer's learning rate.
     bfloat16_until: float = 0.0  # The share of the steps that may use bfloat16, where it is faster.
 
@@ -71,6 +72,8 @@ class Trainer:
 
     def _rounding_time(self, layer: int) -> float:
         start = self._schedule.rounding_from
+        if not layer and self._schedule.first_layer_rounding is not None:
+            return self._schedule.first_layer_rounding
         return start + (1 - start) * layer / (self._model.layers - 1)
 
     @torch.no_grad()

@@ -35,6 +35,11 @@ MIN_COG_BLOCK = 64  # A COG's blocks are square. Smaller ones would be too many.
 PCIDSK_NAME_FIELD = slice(48, 112)
 
 
+def usable_threads(threads: int) -> int:
+    """GDAL's pool of threads does not survive a fork."""
+    return 1 if may_be_forked() else threads
+
+
 @dataclass(frozen=True)
 class Driver:
     name: str
@@ -98,13 +103,16 @@ class Driver:
         defaults: dict[str, Any] = {}
         compressed_our_way = not {"compress", "nbits"} & set(self.options)
         if self.name in ("GTiff", "COG"):
-            defaults = {"bigtiff": "if_safer", "num_threads": 1 if may_be_forked() else threads}
+            defaults = {"bigtiff": "if_safer", "num_threads": usable_threads(threads)}
         if self.name == "GTiff" and compressed_our_way:
             defaults |= {"predictor": predictor_for(raster), "zlevel": DEFLATE_LEVEL}
         elif self.name == "COG":
             defaults["copy_src_mdd"] = "yes"
             short_side, long_side = sorted((raster.height, raster.width))
             defaults["blocksize"] = block_side(max(short_side, min(long_side, MIN_COG_BLOCK)))
+            if long_side > short_side * defaults["blocksize"] and "overviews" not in self.options:
+                # Past the overview that is one cell across, GDAL's time and memory grow out of bounds.
+                defaults["overview_count"] = max(short_side.bit_length() - 1, 1)
             if compressed_our_way:
                 predictor = "no" if predictor_for(raster) == 1 else "yes"
                 defaults |= {"compress": "deflate", "predictor": predictor, "level": DEFLATE_LEVEL}

@@ -24,14 +24,15 @@ class Fingerprint(NamedTuple):
     brightness: float  # Their mean, which even a lossy picture keeps.
 
 
-def fingerprint_of(values: np.ndarray, valid: np.ndarray) -> Fingerprint:
+def fingerprint_of(values: np.ndarray, valid: np.ndarray, is_picture: bool) -> Fingerprint:
     """Text formats have one NaN and one zero."""
     if values.dtype.kind in "fc":
         with np.errstate(invalid="ignore"):
             values = np.where(valid & (values == values), values, 0) + 0
     elif not valid.all():
         values = values * valid
-    brightness = values.sum(dtype=float) / max(np.count_nonzero(valid), 1) if values.dtype.kind in "iu" else 0.0
+    has_brightness = is_picture and values.dtype.kind in "iu"
+    brightness = values.sum(dtype=float) / max(np.count_nonzero(valid), 1) if has_brightness else 0.0
     return Fingerprint(zlib.crc32(values.data), zlib.crc32(np.packbits(valid).data), float(brightness))
 
 

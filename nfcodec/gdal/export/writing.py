@@ -18,10 +18,10 @@ from nfcodec.errors import NfzError
 from nfcodec.format.header import LOSS_TAG, Band, Raster
 from nfcodec.format.tiling import Box
 from nfcodec.gdal.environment import ERRORS
-from nfcodec.gdal.export.drivers import Driver
+from nfcodec.gdal.export.drivers import Driver, usable_threads
 from nfcodec.gdal.export.readback import Fingerprint, fingerprint_of, lost_metadata
 from nfcodec.gdal.export.zarr import copy_bands_to_zarr
-from nfcodec.gdal.geotiff import BLOCK, Validity, block_side, create, interleaved
+from nfcodec.gdal.geotiff import BLOCK, Validity, block_shape, create, interleaved
 from nfcodec.gdal.sidecar import SUFFIX, describe_in_sidecar
 from nfcodec.raster.georeferencing import window_of
 from nfcodec.reader.render import Rendered
@@ -31,7 +31,6 @@ CellSource = Callable[[range, Box], Rendered]  # Gives some bands of a box of th
 Fingerprints = list[Fingerprint]
 STRIP_BYTES = 2**25
 MIN_ROWS = 16
-MAX_STRETCH = 8
 WIDE_ROW = 4 * BLOCK  # Narrower rasters take more rows at a time, so that every thread has tiles.
 PROBE_BYTES = 2**16
 
@@ -54,6 +53,7 @@ class RasterWriter:
     threads: int
     progress: Progress
     _whole_rows: int = 0  # How many at a time, for a format that goes row by row.
+    _is_picture: bool = False
 
     def _rows_at_a_time(self, driver: Driver) -> int:
         """0 for a tiled format, and where even a few rows would not fit in memory."""
@@ -79,12 +79,8 @@ class RasterWriter:
         return reported(strips, stage, len(strips), self.progress)
 
     @property
-    def _block(self) -> list[int]:
-        """A thin raster's blocks are longer, so that there are not too many of them."""
-        height = min(self.raster.height, self._whole_rows or self.raster.height)
-        thin = min(block_side(height), block_side(self.raster.width))
-        longest = BLOCK * max(min(BLOCK // thin // 4, MAX_STRETCH), 1)
-        return [block_side(side, longest) for side in (height, self.raster.width)]
+    def _block(self) -> tuple[int, int]:
+        return block_shape(min(self.raster.height, self._whole_rows or self.raster.height), self.raster.width)
 
     def _write_geotiff(self, path: Path, options: Mapping[str, Any]) -> Fingerprints:
         raster = self.raster
@@ -112,7 +108,7 @@ class RasterWriter:
                     dataset.write_mask(valid[0], window=window)
                 elif self.validity.mask == "per band":
                     sidecar.write(valid * np.uint8(255), indexes, window)
-                written.append(fingerprint_of(values, valid))
+                written.append(fingerprint_of(values, valid, self._is_picture))
         return written
 
     def _lost_cells(self, dataset: Any, written: Fingerprints, driver: Driver) -> str | None:
@@ -121,7 +117,7 @@ class RasterWriter:
             valid = dataset.read_masks(**part) > 0
             if self.validity.per_pixel:
                 valid[:] = valid.any(axis=0)
-            found = fingerprint_of(dataset.read(**part, out_dtype=self.raster.dtype), valid)
+            found = fingerprint_of(dataset.read(**part, out_dtype=self.raster.dtype), valid, self._is_picture)
             if found.validity != expected.validity:
                 return "the mask of valid cells"
             # A picture format clips the values that it cannot hold.
@@ -142,7 +138,8 @@ class RasterWriter:
         # GDAL passes over a sidecar that a full disk has cut short.
         for sidecar in path.parent.glob(f"*{SUFFIX}"):
             ElementTree.parse(sidecar)
-        with rasterio.open(path) as dataset:
+        threads = {"num_threads": usable_threads(self.threads)} if driver.name in ("GTiff", "COG") else {}
+        with rasterio.open(path, **threads) as dataset:
             lost = lost_metadata(dataset, self.raster, driver.lossy) or self._lost_cells(dataset, written, driver)
         if lost:
             hint = "use GTiff, or another `dtype`" if "values" in lost or "mask" in lost else "use GTiff"
@@ -153,6 +150,7 @@ class RasterWriter:
 
     def write(self, path: Path, driver: Driver) -> None:
         self._whole_rows = self._rows_at_a_time(driver)
+        self._is_picture = driver.is_picture
         options = driver.creation_options(self.raster, self.threads)
         # Other formats are copied from a GeoTIFF, since most of GDAL's drivers can only copy.
         geotiff = path.with_name(path.name + ".cells") / "cells.tif"

@@ -15,7 +15,7 @@ import numpy as np
 
 from nfcodec.format.header import Raster
 from nfcodec.format.tiling import Box, Tiling
-from nfcodec.gdal.geotiff import BLOCK, Validity, block_side, interleaved
+from nfcodec.gdal.geotiff import Validity, block_shape, block_side, interleaved
 from nfcodec.gdal.virtual import directories
 from nfcodec.gdal.virtual.directories import LONG, LONG8, Directory, Tag, entry
 from nfcodec.gdal.virtual.skeleton import skeleton
@@ -52,8 +52,8 @@ class _Image(NamedTuple):
 
 def _image(raster: Raster, factor: int, bands: int, is_mask: bool) -> _Image:
     shape = raster.reduced_shape(factor)
-    side = BLOCK if factor == 1 else COMPUTED_BLOCKS.get(factor, OVERVIEW_BLOCK)
-    height, width = (block_side(size, side) for size in shape)
+    side = COMPUTED_BLOCKS.get(factor, OVERVIEW_BLOCK)
+    height, width = block_shape(*shape) if factor == 1 else (block_side(size, side) for size in shape)
     layers = [range(bands)] if interleaved(raster) else [range(band, band + 1) for band in range(bands)]
     block_bytes = height * width * len(layers[0]) * (1 if is_mask else np.dtype(raster.dtype).itemsize)
     slot_bytes = block_bytes + block_bytes // 1000 + 64  # With room for Deflate's headers.
