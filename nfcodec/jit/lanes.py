@@ -11,7 +11,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import types
-from numba.extending import intrinsic, overload
+from numba.core.types.abstract import Number
+from numba.core.types.misc import unliteral
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin
 
 from nfcodec.jit.scratch import CACHE_LINE
 from nfcodec.jit.vectors import (
@@ -20,6 +23,7 @@ from nfcodec.jit.vectors import (
     INTS,
     LANES,
     LanesType,
+    all_as_lanes,
     as_lanes,
     call,
     operation,
@@ -203,17 +207,21 @@ at_most = operation(2, lambda builder, value, limit: _emit_choice(builder, value
 
 
 def _define_operator(for_floats: str, for_integers: str, *operators: Any) -> None:
-    def emit(builder: Any, left: Any, right: Any) -> Any:
+    """With numba's `overload`, every mix of operands would be compiled as a function."""
+
+    class Typer(AbstractTemplate):
+        def generic(self, kinds: Any, keywords: Any) -> Any:
+            lanes = [kind for kind in kinds if isinstance(kind, LanesType)]
+            return lanes[0](*map(unliteral, kinds)) if lanes else None
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left, right = all_as_lanes(context, builder, signature, args, signature.return_type.dtype)
         return getattr(builder, for_floats if _is_float(left) else for_integers)(left, right)
 
-    apply = operation(2, emit)
-
-    def choose(left, right):  # type: ignore[no-untyped-def]  # numba wants the lambda's signature.
-        has_lanes = isinstance(left, LanesType) or isinstance(right, LanesType)
-        return (lambda left, right: apply(left, right)) if has_lanes else None
-
     for python_operator in operators:
-        overload(python_operator, jit_options={"forceinline": True})(choose)
+        infer_global(python_operator)(Typer)
+        for operands in ((LanesType, LanesType), (LanesType, Number), (Number, LanesType)):
+            lower_builtin(python_operator, *operands)(generate)
 
 
 _define_operator("fadd", "add", operator.add, operator.iadd)

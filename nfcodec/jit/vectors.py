@@ -48,6 +48,10 @@ def as_lanes(context: Any, builder: Any, value: Any, kind: Any, dtype: Any) -> A
     return repeat(builder, context.cast(builder, value, kind, dtype), LANES)
 
 
+def all_as_lanes(context: Any, builder: Any, signature: Any, args: Any, dtype: Any) -> list[Any]:
+    return [as_lanes(context, builder, value, kind, dtype) for value, kind in zip(args, signature.args, strict=True)]
+
+
 def pointer(context: Any, builder: Any, signature: Any, args: Any, target: Any) -> Any:
     """The address of `target`, a vector or a scalar, at args[0][args[1]]."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
@@ -73,8 +77,7 @@ def operation(operands: int, emit: Callable[..., Any], result: Any = None) -> An
         lanes = next((kind for kind in kinds if isinstance(kind, LanesType)), FLOAT_LANES)
 
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            pairs = zip(args, signature.args, strict=True)
-            return emit(builder, *(as_lanes(context, builder, value, kind, lanes.dtype) for value, kind in pairs))
+            return emit(builder, *all_as_lanes(context, builder, signature, args, lanes.dtype))
 
         return (lanes if result is None else result)(*kinds), generate
 
