@@ -8,5 +8,5 @@ import lazy_loader
 
 from nfcodec.runtime import forks as _forks  # noqa: F401  # It has to be there before a fork.
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

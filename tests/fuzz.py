@@ -110,7 +110,7 @@ def main(examples, start=0, first_version=1):
                 reader.interpolate([1.5], [0.5])
                 is_variable = reader.tiles.raster.variable is not None
             if is_variable:
-                xarray.load_dataset(data, engine="nfcodec")
+                xarray.load_dataset(data, engine="nfcodec", decode_times=False)
             outcomes["decoded"] += 1
         except nfcodec.NfzError:
             outcomes["refused"] += 1

@@ -5,8 +5,9 @@ import json
 import os
 import pickle
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from surgery import with_damaged_tile
 from terrain import UTM, largest_error, picture, read, terrain, write
 
 import nfcodec
+from nfcodec.runtime.cluster import remote_call
 
 WHOLE = terrain((601, 801), "int16")
 CORNERS = [(0, 0), (0, 400), (300, 0), (300, 400)]
@@ -175,6 +177,13 @@ def test_a_cluster_gives_the_local_bytes_and_its_failures_are_named(nfz, tiled, 
                 tiled[1], "lost.nfz", scheduler=cluster.scheduler_address, effort=0, progress=lose_the_scheduler
             )
     assert not Path("lost.nfz").exists()
+
+
+def test_a_task_that_a_lost_scheduler_never_answers_is_an_error(monkeypatch):
+    monkeypatch.setattr("nfcodec.runtime.cluster.POLL_SECONDS", 0.01)
+    executor = SimpleNamespace(submit=lambda *task: Future(), _client=SimpleNamespace(nthreads=dict, status="closed"))
+    with pytest.raises(nfcodec.NfzError, match="scheduler was lost"):
+        remote_call(executor, print, (), "dem.tif")
 
 
 def test_any_executor_takes_a_netcdf_and_checks_its_chunks(nfz, monkeypatch):

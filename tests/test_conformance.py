@@ -20,6 +20,7 @@ from nfcodec.encoder.training.model import TorchNetwork
 from nfcodec.format.container import dictionary
 from nfcodec.format.network.description import Network
 from nfcodec.format.network.forward import evaluate, pack_for_kernels
+from nfcodec.jit.vectors import CPU_FEATURES
 from spec import reference_decoder
 
 FOLDER = Path(__file__).parents[1] / "spec" / "conformance"
@@ -94,10 +95,17 @@ print("torch" in sys.modules)
 """
 
 
-@pytest.mark.parametrize(
-    ("mode", "environment"), [("plain", {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}), ("flush", {})]
-)
-def test_the_same_bits_on_a_generic_cpu_and_with_subnormals_flushed(python, mode, environment):
+CPUS = {
+    "plain": {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""},
+    "avx2": {"NUMBA_CPU_NAME": "x86-64-v3", "NUMBA_CPU_FEATURES": "+avx2"},
+    "flush": {},
+}
+
+
+@pytest.mark.parametrize(("mode", "environment"), CPUS.items())
+def test_the_same_bits_on_other_cpus_and_with_subnormals_flushed(python, mode, environment):
+    if mode == "avx2" and "+avx2" not in CPU_FEATURES:
+        pytest.skip("this CPU has no AVX2")
     *hashes, imported_torch = python(HASHES, mode, *(FOLDER / name for name in VALID), **environment).split()
     assert hashes == [EXPECTED[name]["cells_sha256"] for name in VALID]
     assert imported_torch == str(mode == "flush")

@@ -89,11 +89,8 @@ def store_interleaved(_typing: Any, array: Any, index: Any, even: Any, odd: Any)
 @intrinsic
 def load_every_second(_typing: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return shuffle(
-            builder,
-            *_load_span(context, builder, signature, args)[1:],
-            [*range(0, LANES, 2), *range(LANES + 1, 2 * LANES, 2)],
-        )
+        _, first, second = _load_span(context, builder, signature, args)
+        return shuffle(builder, first, second, [*range(0, LANES, 2), *range(LANES + 1, 2 * LANES, 2)])
 
     return LanesType(array.dtype)(array, index), generate
 
@@ -116,7 +113,7 @@ def store_every_second(_typing: Any, array: Any, index: Any, value: Any) -> Any:
 
 @intrinsic
 def prefetch(_typing: Any, array: Any, index: Any) -> Any:
-    """Start to bring LANES float32 values' worth of bytes into the cache. The index may be past the array's end."""
+    """Start to bring 4 LANES bytes into the cache. The index may be past the array's end."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         data = context.make_array(array)(context, builder, args[0]).data
@@ -140,6 +137,11 @@ def _emit_choice(builder: Any, left: Any, right: Any, if_less: Any, otherwise: A
     return builder.select(_compare(builder, "<", left, right), if_less, otherwise)
 
 
+def _emit_clamp(builder: Any, value: Any, low: Any, high: Any) -> Any:
+    raised = _emit_choice(builder, low, value, value, low)
+    return _emit_choice(builder, raised, high, raised, high)
+
+
 def _emit_flags(builder: Any, left: Any, right: Any, comparison: str = "<") -> Any:
     flags = builder.bitcast(_compare(builder, comparison, left, right), ir.IntType(LANES))
     return builder.zext(flags, ir.IntType(64))
@@ -157,9 +159,8 @@ def _conversion(dtype: Any, element: Any, from_other_kind: str, from_same_kind: 
 
     def emit(builder: Any, value: Any) -> Any:
         is_same_kind = _is_float(value) == isinstance(dtype, types.Float)
-        return getattr(builder, from_same_kind if is_same_kind else from_other_kind)(
-            value, ir.VectorType(element, LANES)
-        )
+        convert = getattr(builder, from_same_kind if is_same_kind else from_other_kind)
+        return convert(value, ir.VectorType(element, LANES))
 
     return operation(1, emit, LanesType(dtype))
 
@@ -204,6 +205,7 @@ rough_exp2 = operation(1, _emit_rough_exp2)
 # A NaN gives the limit.
 at_least = operation(2, lambda builder, value, limit: _emit_choice(builder, limit, value, value, limit))
 at_most = operation(2, lambda builder, value, limit: _emit_choice(builder, value, limit, value, limit))
+clamp = operation(3, _emit_clamp)
 
 
 def _define_operator(for_floats: str, for_integers: str, *operators: Any) -> None:

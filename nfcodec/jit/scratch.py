@@ -1,6 +1,5 @@
 """Buffers that each thread keeps from tile to tile. Touching fresh pages would take a tenth of a tile's time."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -10,9 +9,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 CACHE_LINE = 64
+MAX_SPARE_SETS = 4  # Each may hold some tens of megabytes.
 Kept = TypeVar("Kept")
 # From threads that have ended. A call's threads last only as long as the call.
-_spare: deque[dict[str, Any]] = deque(maxlen=os.cpu_count())
+_spare: deque[dict[str, Any]] = deque(maxlen=MAX_SPARE_SETS)
 
 
 class _Holder:

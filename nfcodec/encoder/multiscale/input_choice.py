@@ -32,7 +32,7 @@ def _products(columns: np.ndarray) -> np.ndarray:
     return np.asarray(products + np.diag(products.diagonal() * 1e-9 + 1e-20))
 
 
-def narrowed(network: Network, inputs: np.ndarray, samples: np.ndarray) -> Network:
+def without_other_inputs(network: Network, inputs: np.ndarray, samples: np.ndarray) -> Network:
     """The network with only these inputs. A linear fit to them stands in for the others."""
     every = np.nan_to_num(samples[:, :-SAMPLE_FIELDS].astype(np.float64))
     means = every.mean(axis=0)
@@ -72,7 +72,7 @@ def _gains(network: Network, samples: np.ndarray) -> np.ndarray:
 def choose_inputs(network: Network, chained: bool, samples: np.ndarray, bits: float) -> np.ndarray:
     """For a raster that takes `bits` a cell. The outer neighbours pay only on smooth ground."""
     fewest = _inputs(chained, MIDDLE_INPUTS.start)
-    gains = _gains(narrowed(network, fewest, samples).among_inputs(fewest, network.sizes[0]), samples)
+    gains = _gains(without_other_inputs(network, fewest, samples).among_inputs(fewest, network.sizes[0]), samples)
     if gains[FAR_INPUTS].sum() > MIN_FAR_GAIN * bits:
         return _inputs(chained, SLOPE)
     return usual_inputs(chained) if gains[MIDDLE_INPUTS].sum() > MIN_MIDDLE_GAIN * bits else fewest

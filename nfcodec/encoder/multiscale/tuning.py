@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nfcodec.encoder.job import EncodingJob
-from nfcodec.encoder.multiscale.input_choice import choose_inputs, narrowed
+from nfcodec.encoder.multiscale.input_choice import choose_inputs, without_other_inputs
 from nfcodec.encoder.multiscale.quantizer_config import QuantizerConfig
 from nfcodec.encoder.multiscale.starting_weights import SHAPES, starting_network
 from nfcodec.encoder.multiscale.trials import HeadsByKind, TrialEncoder
@@ -58,17 +58,13 @@ def coarseness_for(size: float) -> float:
 
 def starting_networks(job: EncodingJob, hidden: tuple[int, ...], kinds: set[bool], size: float = np.inf) -> Networks:
     options = job.options
-    networks = {
-        chained: starting_network(hidden, chained, options["activation"] or "relu", options["seed"])
-        for chained in sorted(kinds)
-    }
-    # With no tuning to make up for it, rounding has to be finer.
-    return {
-        chained: TunedNetwork(
-            with_fastest_arithmetic(round_network(net, job.weight_format, coarseness_for(size) / 3)), net
-        )
-        for chained, net in networks.items()
-    }
+    networks = {}
+    for chained in sorted(kinds):
+        network = starting_network(hidden, chained, options["activation"] or "relu", options["seed"])
+        # With no tuning to make up for it, rounding has to be finer.
+        stored = round_network(network, job.weight_format, coarseness_for(size) / 3)
+        networks[chained] = TunedNetwork(with_fastest_arithmetic(stored), network)
+    return networks
 
 
 class _Gatherer:
@@ -109,7 +105,7 @@ def _with_chosen_inputs(
     samples = np.concatenate(_Gatherer(trials, networks, chained, FITTED_SAMPLES)(network))
     bits = 8 * _code_bytes(network, samples, lossless) / samples[:, SAMPLE_WEIGHT - SAMPLE_FIELDS].sum()
     inputs = choose_inputs(network, chained, samples, bits)
-    return narrowed(network, inputs, samples), inputs
+    return without_other_inputs(network, inputs, samples), inputs
 
 
 def tune(
@@ -143,10 +139,10 @@ def tune(
                 trainer.step(next(batches))
                 job.progress("training", step + 1, count)
             stored = trainer.stored()
-        stored = replace(stored, network=stored.network.among_inputs(inputs, input_count(chained)))
-        tuned[chained] = TunedNetwork(
-            with_fastest_arithmetic(stored), trainer.unrounded.among_inputs(inputs, input_count(chained))
+        rounded, unrounded = (
+            one.among_inputs(inputs, input_count(chained)) for one in (stored.network, trainer.unrounded)
         )
+        tuned[chained] = TunedNetwork(with_fastest_arithmetic(replace(stored, network=rounded)), unrounded)
     return tuned
 
 

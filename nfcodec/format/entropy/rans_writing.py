@@ -31,7 +31,7 @@ from nfcodec.jit.integer_lanes import load_pair
 from nfcodec.jit.lanes import (
     any_less,
     at_least,
-    at_most,
+    clamp,
     flags_less,
     load,
     store,
@@ -164,7 +164,7 @@ def _write_vector(
         return 0
     shift = code >> SHIFT_BITS
     half = (1 << shift) >> 1
-    index = to_integers(at_most(at_least(load(indices, start), -MAX_VECTOR_INDEX), MAX_VECTOR_INDEX))
+    index = to_integers(clamp(load(indices, start), -MAX_VECTOR_INDEX, MAX_VECTOR_INDEX))
     high = (index + at_least(half - 1, 0)) >> shift
     token = where_less(0, high, 2 * high - 1, 0 - 2 * high)
     if any_less(PLAIN_TOKENS - 1, token):
@@ -213,7 +213,7 @@ def write_stream(codes: np.ndarray, indices: np.ndarray, state_count: int | None
         state_count = STATE_COUNTS[bisect(NONZERO_INDICES, np.count_nonzero(indices[::SURVEY_STEP]) * SURVEY_STEP)]
     words = scratch("words", len(codes) * MAX_WORDS_PER_INDEX + 2, "<u2")
     states = np.full(state_count, LOWEST_STATE)
-    position = _write_all(token_starts(), codes, indices, words, states, scratch("stream lanes", LANES_END, np.int32))
+    position = _write_all(token_starts(), codes, indices, words, states, scratch("writing lanes", LANES_END, np.int32))
     stated = b"" if state_count == USUAL_STATES else bytes([state_count])
     packed_states = (state.to_bytes(STATE_BYTES, "little") for state in states.tolist())
     return b"".join([stated, *packed_states, words[position:].tobytes()])

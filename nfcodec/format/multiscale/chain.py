@@ -7,7 +7,7 @@ import numpy as np
 from nfcodec.errors import FormatError
 from nfcodec.format.wire import Cursor, signed_varint
 from nfcodec.jit.decorators import kernel
-from nfcodec.jit.lanes import at_least, at_most, load, nearest, repeated, store
+from nfcodec.jit.lanes import clamp, load, nearest, repeated, store
 from nfcodec.jit.vectors import LANES
 
 MAX_TERMS = 15
@@ -46,7 +46,7 @@ def sum_planes(history: np.ndarray, starts: np.ndarray, weights: np.ndarray, fir
         total = repeated(0.0)
         for term in range(len(starts)):
             total += load(history, starts[term] + at) * weights[term]
-        total = at_most(at_least(total, -MAX_REFERENCE), MAX_REFERENCE)
+        total = clamp(total, -MAX_REFERENCE, MAX_REFERENCE)
         store(reference, at, nearest(total * REFERENCE_FRACTIONS) * (1 / REFERENCE_FRACTIONS))
 
 

@@ -18,7 +18,7 @@ from nfcodec.jit.integer_lanes import (
     shift_sums,
     start_sums,
 )
-from nfcodec.jit.lanes import Lanes, at_least, at_most, load, store, to_floats
+from nfcodec.jit.lanes import Lanes, clamp, load, store, to_floats
 from nfcodec.jit.vectors import LANES
 
 FRACTION_BITS = 10
@@ -72,7 +72,7 @@ def pack_integer_weights(network: Network, heads: list[list[int]]) -> np.ndarray
 
 @inlined
 def _rounded(value: Lanes) -> IntegerLanes:
-    return float_bits(at_most(at_least(value, -MAX_INPUT), MAX_INPUT) + ROUNDER)
+    return float_bits(clamp(value, -MAX_INPUT, MAX_INPUT) + ROUNDER)
 
 
 @inlined

@@ -10,7 +10,7 @@ import numpy as np
 from nfcodec.format.limits import Activation
 from nfcodec.format.network.description import Network
 from nfcodec.jit.decorators import inlined, kernel, subroutine
-from nfcodec.jit.lanes import Lanes, at_least, at_most, load, load_one, nearest, repeated, store, where_less
+from nfcodec.jit.lanes import Lanes, at_least, clamp, load, load_one, nearest, repeated, store, where_less
 from nfcodec.jit.scratch import aligned_zeros
 from nfcodec.jit.vectors import LANES
 
@@ -62,7 +62,7 @@ def sine_of_turns(turns: Lanes) -> Lanes:
 @inlined
 def _tanh(value: Lanes) -> Lanes:
     # exp(2 value), as the 32nd power of a short series.
-    small = at_most(at_least(value, -9.0), 9.0) * 0.0625
+    small = clamp(value, -9.0, 9.0) * 0.0625
     power = ((((small * (1 / 120) + 1 / 24) * small + 1 / 6) * small + 0.5) * small + 1.0) * small + 1.0
     for _ in range(5):
         power = power * power
