@@ -99,3 +99,17 @@ def test_read_only_cells_encode_like_others():
     cells = terrain((80, 90))
     frozen = np.frombuffer(b" " + cells.tobytes(), cells.dtype, offset=1).reshape(cells.shape)
     assert nfcodec.encode(frozen, max_error=1, effort=0) == nfcodec.encode(cells, max_error=1, effort=0)
+
+
+def test_hundreds_of_bands_go_through_the_writer_and_an_export(tmp_path):
+    cells = (terrain((6, 7), "int16") + np.arange(300, dtype="int16")[:, None, None]).astype("int16")
+    with nfcodec.open(tmp_path / "a.nfz", "w", count=300, height=6, width=7, dtype="int16", effort=0, **UTM) as writer:
+        assert writer.indexes == tuple(range(1, 301)) and 301 not in writer.indexes and writer.indexes.index(300) == 299
+        writer.write(cells[1:], writer.indexes[1:])
+        with pytest.raises(nfcodec.NfzError, match="out of range"):
+            writer.write(cells[0], 301)
+        writer.write(cells[0], 1)
+    nfcodec.decompress(tmp_path / "a.nfz", tmp_path / "a.tif")
+    assert np.array_equal(
+        nfcodec.open(nfcodec.compress(tmp_path / "a.tif", tmp_path / "b.nfz", effort=0).path).read(), cells
+    )

@@ -22,6 +22,7 @@ from nfcodec.errors import OptionError, explained
 from nfcodec.format.tiling import Box
 from nfcodec.gdal.environment import ERRORS, open_dataset, streaming
 from nfcodec.gdal.geotiff import block_side
+from nfcodec.gdal.many_bands import quickened
 from nfcodec.gdal.sources.dataset import DatasetSource
 from nfcodec.io.destinations import Output, choose_destination
 from nfcodec.raster.crs import crs_text, parse_crs
@@ -108,6 +109,8 @@ class Writer(DatasetWriter):
             undo.callback(self._written.close)
             super().__init__(_parse_path(str(self._cells_path)), "w+", **profile, **layout)
             undo.pop_all()
+        quickened(self)
+        quickened(self._written)
 
     def _writing(self) -> ExitStack:
         stack = ExitStack()

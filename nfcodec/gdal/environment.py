@@ -15,6 +15,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 
 from nfcodec.errors import explained
+from nfcodec.gdal.many_bands import quickened
 from nfcodec.names import display_name
 from nfcodec.runtime.forks import may_be_forked
 from nfcodec.runtime.overrides import GlobalOverride, ignoring
@@ -57,7 +58,7 @@ class _Latin1CrsDataset(DatasetReader):
 def open_dataset(path: str | os.PathLike[str], **options: Any) -> Any:
     with explained(f"cannot read {display_name(path)} as a raster", *ERRORS, location=os.fspath(path)):
         try:
-            return rasterio.open(path, **options)
+            return quickened(rasterio.open(path, **options))
         except UnicodeDecodeError:
             with rasterio.Env():
                 return _Latin1CrsDataset(_parse_path(os.fspath(path)), **options)

@@ -16,6 +16,7 @@ from rasterio.io import MemoryFile
 
 from nfcodec.format.header import ControlPoint, Header, Raster
 from nfcodec.format.validity import Nodata, fits
+from nfcodec.gdal.many_bands import quickened
 from nfcodec.gdal.metadata import write_metadata
 from nfcodec.gdal.sidecar import complete_sidecar
 from nfcodec.raster.crs import parse_crs
@@ -142,5 +143,5 @@ def create(path: Any, raster: Raster, nodata: Nodata, **options: Any) -> Iterato
         **profile,
     ) as dataset:
         write_metadata(dataset, _as_geotiff_holds_it(raster))
-        yield dataset
+        yield quickened(dataset)
     complete_sidecar(Path(path), raster)

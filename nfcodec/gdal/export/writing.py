@@ -22,6 +22,7 @@ from nfcodec.gdal.export.drivers import Driver, usable_threads
 from nfcodec.gdal.export.readback import Fingerprint, fingerprint_of, lost_metadata
 from nfcodec.gdal.export.zarr import copy_bands_to_zarr
 from nfcodec.gdal.geotiff import BLOCK, Validity, block_shape, create, interleaved
+from nfcodec.gdal.many_bands import quickened
 from nfcodec.gdal.sidecar import SUFFIX, describe_in_sidecar
 from nfcodec.raster.georeferencing import window_of
 from nfcodec.reader.render import Rendered
@@ -140,7 +141,9 @@ class RasterWriter:
             ElementTree.parse(sidecar)
         threads = {"num_threads": usable_threads(self.threads)} if driver.name in ("GTiff", "COG") else {}
         with rasterio.open(path, **threads) as dataset:
-            lost = lost_metadata(dataset, self.raster, driver.lossy) or self._lost_cells(dataset, written, driver)
+            lost = lost_metadata(dataset, self.raster, driver.lossy) or self._lost_cells(
+                quickened(dataset), written, driver
+            )
         if lost:
             hint = "use GTiff, or another `dtype`" if "values" in lost or "mask" in lost else "use GTiff"
             if lost.startswith("the vertical datum"):
