@@ -75,13 +75,12 @@ def kernel_with_any_order(function: Callable[..., Any]) -> Callable[..., Any]:
     return kernel(function, fastmath={"reassoc"})
 
 
-def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
+def subroutine(function: Callable[..., Any], forceinline: bool = False) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, pipeline_class=SubroutineCompiler, **_OPTIONS)(function)
+    options = _OPTIONS | {"forceinline": forceinline}
+    return numba.njit(no_cpython_wrapper=True, pipeline_class=SubroutineCompiler, **options)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """A subroutine of a hot loop."""
-    return numba.njit(no_cpython_wrapper=True, pipeline_class=SubroutineCompiler, forceinline=True, **_OPTIONS)(
-        function
-    )
+    return subroutine(function, forceinline=True)

@@ -24,6 +24,7 @@ from nfcodec.jit.vectors import (
     LANES,
     LanesType,
     all_as_lanes,
+    as_bits,
     as_lanes,
     call,
     operation,
@@ -143,8 +144,7 @@ def _emit_clamp(builder: Any, value: Any, low: Any, high: Any) -> Any:
 
 
 def _emit_flags(builder: Any, left: Any, right: Any, comparison: str = "<") -> Any:
-    flags = builder.bitcast(_compare(builder, comparison, left, right), ir.IntType(LANES))
-    return builder.zext(flags, ir.IntType(64))
+    return as_bits(builder, _compare(builder, comparison, left, right))
 
 
 def _any(comparison: str) -> Any:

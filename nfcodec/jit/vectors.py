@@ -8,6 +8,8 @@ from llvmlite import ir
 from numba.core import cgutils, codegen, types
 from numba.extending import intrinsic, models, register_model
 
+from nfcodec.jit.scratch import CACHE_LINE
+
 _FEATURES = numba.config.CPU_FEATURES
 CPU_FEATURES = (codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES).split(",")
 LANES = 32 if "+avx512f" in CPU_FEATURES else 16
@@ -40,6 +42,11 @@ def shuffle(builder: Any, first: Any, second: Any, positions: Any) -> Any:
 def repeat(builder: Any, scalar: Any, count: int) -> Any:
     empty = ir.Constant(ir.VectorType(scalar.type, count), None)
     return shuffle(builder, builder.insert_element(empty, scalar, INT(0)), empty, [0] * count)
+
+
+def as_bits(builder: Any, flags: Any) -> Any:
+    """An int64 with a bit for each flag of a vector."""
+    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), ir.IntType(64))
 
 
 def as_lanes(context: Any, builder: Any, value: Any, kind: Any, dtype: Any) -> Any:
@@ -89,3 +96,14 @@ def operation(operands: int, emit: Callable[..., Any], result: Any = None) -> An
         lambda _typing, a, b, c, d: typed(a, b, c, d),
     )
     return intrinsic(functions[operands - 1])
+
+
+@intrinsic
+def keep_own_frame(_typing: Any) -> Any:
+    """For a function that runs out of registers. It gets them all, and spills vectors to whole cache lines."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.function.attributes.add("noinline")
+        builder.function.attributes.alignstack = CACHE_LINE
+
+    return types.void(), generate

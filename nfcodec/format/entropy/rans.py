@@ -7,15 +7,15 @@ spread is wider than any table's.
 Spec: 8, Corrections.
 """
 
-from nfcodec.format.entropy.tables import PLAIN_CLASSES, PRECISION
+from nfcodec.format.entropy.tables import PLAIN_CLASSES
 
 SHIFT_BITS = 20
 SHIFT_UNIT = 1 << SHIFT_BITS
 NO_CODE = -1  # For a cell that has no index.
 LOWEST_STATE = 1 << 24
 STATE_BYTES = 5
-SLOT_MASK = (1 << PRECISION) - 1
 WORD_BITS = 16
+WORD_MASK = (1 << WORD_BITS) - 1
 LENGTH_BITS = 6
 MAX_WORDS_PER_INDEX = 9
 PLAIN_TOKENS = 2 * PLAIN_CLASSES - 1  # Those that no further bits of the index follow.

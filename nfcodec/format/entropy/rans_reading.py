@@ -15,11 +15,11 @@ from nfcodec.format.entropy.rans import (
     PLAIN_TOKENS,
     SHIFT_BITS,
     SHIFT_UNIT,
-    SLOT_MASK,
     STATE_BYTES,
     STATED_STATES,
     USUAL_STATES,
     WORD_BITS,
+    WORD_MASK,
     states_its_count,
 )
 from nfcodec.format.entropy.tables import (
@@ -27,12 +27,16 @@ from nfcodec.format.entropy.tables import (
     CLASS_START,
     ESCAPE,
     PRECISION,
+    SLOT_BIAS,
+    SLOT_MASK,
     TOKENS,
-    token_starts,
+    slots_of,
+    token_bounds,
 )
 from nfcodec.jit.decorators import inlined, int64, subroutine, unsigned
-from nfcodec.jit.integer_lanes import SEARCHED_VALUES, count_at_most, load_pair
+from nfcodec.jit.integer_lanes import SEARCHED_VALUES, count_below, count_bits, deal_out, load_pair
 from nfcodec.jit.lanes import (
+    Lanes,
     any_less,
     flags_less,
     load,
@@ -43,16 +47,17 @@ from nfcodec.jit.lanes import (
     where_less,
 )
 from nfcodec.jit.scratch import scratch
-from nfcodec.jit.vectors import LANES
+from nfcodec.jit.vectors import LANES, keep_own_frame
 
 PLAIN_INDICES = np.array([(token + 1) // 2 * (1 if token % 2 else -1) for token in range(TOKENS)], np.float64)
 QUIET_BITS = 0.6  # For each cell. Below it, nearly every index is 0, and testing for that beats searching.
+VECTOR_STATES = STATED_STATES[-1]
 # The parts of Stream.lanes.
-TABLES, BOUNDS, TOKEN_WORDS, SHIFT_WORDS, LANES_END = range(0, 5 * LANES, LANES)
+TABLES, BOUNDS, TOKEN_WORDS, SHIFT_WORDS, LANES_END = range(0, 5 * VECTOR_STATES, VECTOR_STATES)
 
 
 class Stream(NamedTuple):
-    starts: np.ndarray  # The tables.
+    bounds: np.ndarray  # The tables.
     words: np.ndarray
     position: np.ndarray  # Its one entry is the next word's.
     # A queue: each index takes the first state, and adds its new one to the end. Each row starts at the front.
@@ -81,18 +86,25 @@ def _read_raw(state: int, words: np.ndarray, position: int, count: int) -> tuple
 
 
 @inlined
-def _take_token(starts: np.ndarray, at: int, state: int, words: np.ndarray, position: int) -> tuple[int, int]:
-    start = int64(starts[unsigned(at)])
-    frequency = (int64(starts[unsigned(at + 1)]) - start) & SLOT_MASK
+def _take_token(bounds: np.ndarray, at: int, state: int, words: np.ndarray, position: int) -> tuple[int, int]:
+    start, frequency = slots_of(int64(load_pair(bounds, at)))
     return _refill(frequency * (state >> PRECISION) + (state & SLOT_MASK) - start, words, position)
 
 
 @inlined
-def _read_any(starts: np.ndarray, code: int, state: int, words: np.ndarray, position: int) -> tuple[int, int, int]:
+def _find_token(bounds: np.ndarray, table_at: int, biased_slot: int) -> int:
+    token = count_below(bounds, table_at, biased_slot)
+    if token == SEARCHED_VALUES - 1:
+        token += count_below(bounds, table_at + SEARCHED_VALUES, biased_slot)
+    return int64(token)
+
+
+@inlined
+def _read_any(bounds: np.ndarray, code: int, state: int, words: np.ndarray, position: int) -> tuple[int, int, int]:
     """Returns the index, the new state and the new position."""
     table_at = code % SHIFT_UNIT
-    token = count_at_most(starts, table_at, state) + count_at_most(starts, table_at + SEARCHED_VALUES, state) - 1
-    state, position = _take_token(starts, table_at + token, state, words, position)
+    token = _find_token(bounds, table_at, state - SLOT_BIAS)
+    state, position = _take_token(bounds, table_at + token, state, words, position)
     size = (token + 1) >> 1
     positive = token & 1
     if token >= PLAIN_TOKENS:
@@ -114,7 +126,7 @@ def _read_singly(
     stream: Stream, codes: np.ndarray, indices: np.ndarray, cells: tuple[int, int], turn: int, is_quiet: bool
 ) -> int:
     """For a range of cells. `turn` is the front of the queue, and its new place is returned."""
-    starts = stream.starts
+    bounds = stream.bounds
     words = stream.words
     position = stream.position[0]
     for cell in range(unsigned(cells[0]), unsigned(cells[1])):
@@ -122,17 +134,18 @@ def _read_singly(
         state = stream.states[unsigned(turn)]
         is_plain = unsigned(code) < unsigned(SHIFT_UNIT)
         slot = state & SLOT_MASK
-        if is_quiet and is_plain and slot < starts[unsigned(code + 1)]:
-            state = int64(starts[unsigned(code + 1)]) * (state >> PRECISION) + slot
+        if is_quiet and is_plain and slot - SLOT_BIAS <= bounds[unsigned(code + 1)]:
+            state = (bounds[unsigned(code + 1)] + SLOT_BIAS + 1) * (state >> PRECISION) + slot
             if state < LOWEST_STATE:  # Seldom, so here a branch is the faster.
                 state, position = _refill(state, words, position)
             indices[cell] = 0
-        elif is_plain and count_at_most(starts, code, slot) < SEARCHED_VALUES:
-            token = count_at_most(starts, code, slot) - 1
-            state, position = _take_token(starts, code + token, state, words, position)
+        elif is_plain and count_below(bounds, code, slot - SLOT_BIAS) < SEARCHED_VALUES - 1:
+            # numba would type an assignment in the condition wrongly, and LLVM counts only once.
+            token = count_below(bounds, code, slot - SLOT_BIAS)
+            state, position = _take_token(bounds, code + token, state, words, position)
             indices[cell] = PLAIN_INDICES[unsigned(token)]
         elif code != NO_CODE:
-            indices[cell], state, position = _read_any(starts, code, state, words, position)
+            indices[cell], state, position = _read_any(bounds, code, state, words, position)
         else:
             continue
         stream.states[unsigned(turn + stream.state_count)] = state
@@ -142,8 +155,18 @@ def _read_singly(
 
 
 @inlined
-def _take_words(stream: Stream, after_token: int, after_shift: int) -> None:
-    """Give the next words to the lanes whose bits are set, in the stream's order."""
+def _refilled(state: Lanes, lowest: Lanes, words: Lanes) -> Lanes:
+    return where_less(state, lowest, (state << WORD_BITS) + to_longs(words & WORD_MASK), state)
+
+
+@inlined
+def _refill_and_shift(stream: Stream, state: Lanes, shift: Lanes) -> tuple[Lanes, Lanes]:
+    """The new states and their raw low bits. Each lane takes up to two words, in the stream's order."""
+    # A word fills only the low bits of a state, so it has no say in whether another must follow.
+    grown = where_less(state, LOWEST_STATE, state << WORD_BITS, state)
+    lowest_shifted = to_longs(where_less(0, shift, LOWEST_STATE, 0))
+    after_token = flags_less(state, LOWEST_STATE)
+    after_shift = flags_less(grown >> to_longs(shift), lowest_shifted)
     position = stream.position[0]
     waiting = after_token | after_shift
     while waiting:
@@ -154,44 +177,47 @@ def _take_words(stream: Stream, after_token: int, after_shift: int) -> None:
         stream.lanes[unsigned(SHIFT_WORDS + lane)] = stream.words[unsigned(position)]
         position += after_shift >> lane & 1
     stream.position[0] = position
+    state = _refilled(state, LOWEST_STATE, load(stream.lanes, TOKEN_WORDS))
+    low_bits = to_integers(state) & ((1 << shift) - 1)
+    return _refilled(state >> to_longs(shift), lowest_shifted, load(stream.lanes, SHIFT_WORDS)), low_bits
+
+
+@inlined
+def _find_tokens(stream: Stream, codes: np.ndarray, start: int, turn: int) -> bool:
+    """One for each of VECTOR_STATES states. It returns False, and finds none, if a code is a rare case."""
+    lanes = stream.lanes
+    for at in range(0, VECTOR_STATES, LANES):
+        code = load(codes, start + at)
+        if any_less(code, 0) or any_less(MAX_VECTOR_CODE, code):
+            return False
+        store(lanes, TABLES + at, code & (SHIFT_UNIT - 1))
+        store(lanes, BOUNDS + at, to_integers(load(stream.states, turn + at)) - SLOT_BIAS)
+    for lane in range(VECTOR_STATES):
+        table_at = int64(lanes[TABLES + lane])
+        lanes[TABLES + lane] = token = _find_token(stream.bounds, table_at, lanes[BOUNDS + lane])
+        lanes[BOUNDS + lane] = load_pair(stream.bounds, table_at + token)
+    return True
 
 
 @inlined
 def _read_vector(stream: Stream, codes: np.ndarray, indices: np.ndarray, start: int, turn: int) -> bool:
-    """Read LANES indices at once. It reads none, and returns False, if one of them is a rare case."""
-    lanes = stream.lanes
-    code = load(codes, start)
-    if any_less(code, 0) or any_less(MAX_VECTOR_CODE, code):
-        return False
-    store(lanes, TABLES, code & (SHIFT_UNIT - 1))
-    for lane in range(LANES):
-        table_at = int64(lanes[TABLES + lane])
-        slot = stream.states[unsigned(turn + lane)]
-        count = count_at_most(stream.starts, table_at, slot)
-        if count == SEARCHED_VALUES:
-            count += count_at_most(stream.starts, table_at + SEARCHED_VALUES, slot)
-        lanes[BOUNDS + lane] = load_pair(stream.starts, table_at + count - 1)
-        lanes[TABLES + lane] = count
-    token = load(lanes, TABLES) - 1
+    """Read LANES indices whose tokens are found. It reads none, and returns False, if one of them is a rare case."""
+    token = load(stream.lanes, TABLES + (start & (VECTOR_STATES - 1)))
     if any_less(PLAIN_TOKENS - 1, token):
         return False
-    first_slot = load(lanes, BOUNDS) & SLOT_MASK
-    frequency = to_longs(((load(lanes, BOUNDS) >> PRECISION) - first_slot) & SLOT_MASK)
+    first_slot, frequency = slots_of(load(stream.lanes, BOUNDS + (start & (VECTOR_STATES - 1))))
     state = load(stream.states, turn)
-    state = frequency * (state >> PRECISION & (LOWEST_STATE - 1)) + (state & SLOT_MASK) - to_longs(first_slot)
+    slot = to_integers(state)
+    state = to_longs(frequency) * (state >> PRECISION & (LOWEST_STATE - 1)) + to_longs((slot - first_slot) & SLOT_MASK)
     index = where_less(0, token & 1, (token + 1) >> 1, 0 - (token >> 1))
-    grown = where_less(state, LOWEST_STATE, state << WORD_BITS, state)
-    shift = code >> SHIFT_BITS
-    has_shifts = any_less(0, shift)
-    # A word fills only the low bits of a state, so it has no say in whether another must follow.
-    lowest_shifted = to_longs(where_less(0, shift, LOWEST_STATE, 0))
-    after_shift = flags_less(grown >> to_longs(shift), lowest_shifted) if has_shifts else 0
-    _take_words(stream, flags_less(state, LOWEST_STATE), after_shift)
-    state = where_less(state, LOWEST_STATE, grown + to_longs(load(lanes, TOKEN_WORDS)), state)
-    if has_shifts:
-        index = (index << shift) + ((1 << shift) >> 1) - (to_integers(state) & ((1 << shift) - 1))
-        state = state >> to_longs(shift)
-        state = where_less(state, lowest_shifted, (state << WORD_BITS) + to_longs(load(lanes, SHIFT_WORDS)), state)
+    after_token = flags_less(state, LOWEST_STATE)
+    shift = load(codes, start) >> SHIFT_BITS
+    if any_less(0, shift):
+        state, low_bits = _refill_and_shift(stream, state, shift)
+        index = (index << shift) + ((1 << shift) >> 1) - low_bits
+    else:
+        state = _refilled(state, LOWEST_STATE, deal_out(stream.words, stream.position[0], after_token))
+        stream.position[0] += count_bits(after_token)
     store(stream.states, turn + stream.state_count, state)
     store(indices, start, to_doubles(index))
     return True
@@ -199,14 +225,23 @@ def _read_vector(stream: Stream, codes: np.ndarray, indices: np.ndarray, start: 
 
 @subroutine
 def _read_quiet_row(stream: Stream, codes: np.ndarray, indices: np.ndarray, count: int) -> int:
+    keep_own_frame()
     return _read_singly(stream, codes, indices, (int64(0), count), int64(0), np.bool_(True))
 
 
 @subroutine
 def _read_row(stream: Stream, codes: np.ndarray, indices: np.ndarray, count: int) -> int:
+    keep_own_frame()
     turn = int64(0)
+    found = False
     for start in range(0, count, LANES):
-        if stream.state_count >= LANES and _read_vector(stream, codes, indices, start, turn):
+        if not start & (VECTOR_STATES - 1):
+            found = (
+                stream.state_count == VECTOR_STATES
+                and start + VECTOR_STATES <= count
+                and _find_tokens(stream, codes, start, turn)
+            )
+        if found and _read_vector(stream, codes, indices, start, turn):
             turn += LANES
         else:
             turn = _read_singly(stream, codes, indices, (start, min(start + LANES, count)), turn, np.bool_(False))
@@ -246,7 +281,7 @@ class OpenStream:
         words[: self._word_count] = np.frombuffer(data, "<u2", offset=words_at)
         is_quiet = count < LANES and 8 * len(data) < QUIET_BITS * shape[0] * shape[1]
         lanes = scratch("stream lanes", LANES_END, np.int32)
-        self.stream = Stream(token_starts(), words, np.zeros(1, np.int64), states, count, is_quiet, lanes)
+        self.stream = Stream(token_bounds(), words, np.zeros(1, np.int64), states, count, is_quiet, lanes)
 
     def check_end(self) -> None:
         stream = self.stream

@@ -13,10 +13,10 @@ from nfcodec.format.entropy.rans import (
     PLAIN_TOKENS,
     SHIFT_BITS,
     SHIFT_UNIT,
-    SLOT_MASK,
     STATE_BYTES,
     USUAL_STATES,
     WORD_BITS,
+    WORD_MASK,
 )
 from nfcodec.format.entropy.tables import (
     CLASS_BITS,
@@ -24,7 +24,8 @@ from nfcodec.format.entropy.tables import (
     ESCAPE,
     PLAIN_CLASSES,
     PRECISION,
-    token_starts,
+    slots_of,
+    token_bounds,
 )
 from nfcodec.jit.decorators import inlined, int64, kernel, unsigned
 from nfcodec.jit.integer_lanes import load_pair
@@ -56,7 +57,7 @@ BOUNDS, TOKEN_WORDS, SHIFT_WORDS, LANES_END = range(0, 4 * LANES, LANES)
 def _make_room(state: int, words: np.ndarray, position: int, limit: int) -> tuple[int, int]:
     """It has no branch, which the CPU could not predict."""
     is_full = int64(state >= limit)
-    words[unsigned(position - 1)] = state & 0xFFFF
+    words[unsigned(position - 1)] = state & WORD_MASK
     return state >> (WORD_BITS * is_full), position - is_full
 
 
@@ -79,7 +80,7 @@ def _folded(index: int) -> int:
 
 @inlined
 def _write_rare(
-    starts: np.ndarray, table_at: int, index: int, state: int, words: np.ndarray, position: int
+    bounds: np.ndarray, table_at: int, index: int, state: int, words: np.ndarray, position: int
 ) -> tuple[int, int, int]:
     """Writes the bits that follow the token of a large or unlikely index. Returns the token, state and position."""
     size = abs(index)
@@ -87,7 +88,7 @@ def _write_rare(
     while size_class < len(CLASS_BITS) and size >= CLASS_START[size_class + 1]:
         size_class += 1
     token = min(2 * size_class - (index > 0), ESCAPE)
-    if token < ESCAPE and starts[table_at + token] != starts[table_at + token + 1]:
+    if token < ESCAPE and bounds[table_at + token] != bounds[table_at + token + 1]:
         state, position = _write_raw(state, words, position, size - CLASS_START[size_class], CLASS_BITS[size_class])
         return token, state, position
     signed = 2 * size + (index > 0)
@@ -99,7 +100,7 @@ def _write_rare(
 
 @inlined
 def _write_singly(
-    starts: np.ndarray,
+    bounds: np.ndarray,
     codes: np.ndarray,
     indices: np.ndarray,
     words: np.ndarray,
@@ -121,15 +122,14 @@ def _write_singly(
             state, position = _write_raw(state, words, position, (high << shift) + half - index, shift)
             index = high
         at = code + _folded(index)
-        if unsigned(index + PLAIN_CLASSES - 1) >= PLAIN_TOKENS or starts[unsigned(at)] == starts[unsigned(at + 1)]:
-            token, state, position = _write_rare(starts, code, index, state, words, position)
+        if unsigned(index + PLAIN_CLASSES - 1) >= PLAIN_TOKENS or bounds[unsigned(at)] == bounds[unsigned(at + 1)]:
+            token, state, position = _write_rare(bounds, code, index, state, words, position)
             at = code + token
-        start = int64(starts[unsigned(at)])
-        frequency = (int64(starts[unsigned(at + 1)]) - start) & SLOT_MASK
+        first_slot, frequency = slots_of(int64(load_pair(bounds, at)))
         state, position = _make_room(state, words, position, frequency * LOWEST_STATE)
         # A state has 40 bits, so the float64 quotient is exact enough. It is faster than an integer one.
         quotient = int64(np.float64(state) / np.float64(frequency))
-        states[turn] = state + quotient * ((1 << PRECISION) - frequency) + start
+        states[turn] = state + quotient * ((1 << PRECISION) - frequency) + first_slot
     return position
 
 
@@ -149,7 +149,7 @@ def _put_words(words: np.ndarray, position: int, lanes: np.ndarray, before_shift
 
 @inlined
 def _write_vector(
-    starts: np.ndarray,
+    bounds: np.ndarray,
     codes: np.ndarray,
     indices: np.ndarray,
     words: np.ndarray,
@@ -171,9 +171,8 @@ def _write_vector(
         return 0
     store(lanes, BOUNDS, (code & (SHIFT_UNIT - 1)) + token)
     for lane in range(LANES):
-        lanes[BOUNDS + lane] = load_pair(starts, int64(lanes[BOUNDS + lane]))
-    first_slot = load(lanes, BOUNDS) & SLOT_MASK
-    frequency = ((load(lanes, BOUNDS) >> PRECISION) - first_slot) & SLOT_MASK
+        lanes[BOUNDS + lane] = load_pair(bounds, int64(lanes[BOUNDS + lane]))
+    first_slot, frequency = slots_of(load(lanes, BOUNDS))
     if any_less(frequency, 1):
         return 0
     turn = start & (len(states) - 1)
@@ -196,14 +195,14 @@ def _write_vector(
 
 @kernel
 def _write_all(
-    starts: np.ndarray, codes: np.ndarray, indices: np.ndarray, words: np.ndarray, states: np.ndarray, lanes: np.ndarray
+    bounds: np.ndarray, codes: np.ndarray, indices: np.ndarray, words: np.ndarray, states: np.ndarray, lanes: np.ndarray
 ) -> int:
     """Fills `words` from their end. Returns where they start."""
     position = len(words)
     for start in range((len(codes) - 1) // LANES * LANES, -1, -LANES):
         is_whole = len(states) >= LANES and start + LANES <= len(codes)
-        moved = _write_vector(starts, codes, indices, words, states, lanes, start, position) if is_whole else 0
-        position = moved or _write_singly(starts, codes, indices, words, states, start, position)
+        moved = _write_vector(bounds, codes, indices, words, states, lanes, start, position) if is_whole else 0
+        position = moved or _write_singly(bounds, codes, indices, words, states, start, position)
     return position
 
 
@@ -213,7 +212,7 @@ def write_stream(codes: np.ndarray, indices: np.ndarray, state_count: int | None
         state_count = STATE_COUNTS[bisect(NONZERO_INDICES, np.count_nonzero(indices[::SURVEY_STEP]) * SURVEY_STEP)]
     words = scratch("words", len(codes) * MAX_WORDS_PER_INDEX + 2, "<u2")
     states = np.full(state_count, LOWEST_STATE)
-    position = _write_all(token_starts(), codes, indices, words, states, scratch("writing lanes", LANES_END, np.int32))
+    position = _write_all(token_bounds(), codes, indices, words, states, scratch("writing lanes", LANES_END, np.int32))
     stated = b"" if state_count == USUAL_STATES else bytes([state_count])
     packed_states = (state.to_bytes(STATE_BYTES, "little") for state in states.tolist())
     return b"".join([stated, *packed_states, words[position:].tobytes()])

@@ -8,6 +8,7 @@ Spec: 8, Tables.
 """
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -29,12 +30,15 @@ OFFSETS_PER_BIN = 16
 OFFSETS = OFFSETS_PER_BIN // 2 + 1  # From a bin's centre to its edge.
 
 PRECISION = 16
+SLOT_MASK = (1 << PRECISION) - 1
+SLOT_BIAS = 1 << (PRECISION - 1)  # Before AVX-512, x86 compares only signed numbers.
 TOKENS = 64
 ESCAPE = TOKENS - 1
 # Token 0 is index 0. Tokens 2n - 1 and 2n are the positive and negative magnitudes of class n.
 CLASS_BITS = np.array([0] * 24 + [2, 3, 4, 5, 6, 7, 8, 9])
 CLASS_START = np.concatenate([[0], np.cumsum(1 << CLASS_BITS)])
 PLAIN_CLASSES = 24
+Slots = Any  # An integer, or lanes of them.
 
 
 @inlined
@@ -77,10 +81,20 @@ def _fill(starts: np.ndarray, spreads: np.ndarray) -> None:
 
 
 @cache
-def token_starts() -> np.ndarray:
-    """Each table's cumulative frequencies, then a zero: the last token's end, modulo 2^16."""
+def token_bounds() -> np.ndarray:
+    """For each token of each table, the slot before its first, less SLOT_BIAS. The next entry is so its last slot.
+
+    Token 0 wraps round to the highest int16. A slot's token is therefore the number of its table's bounds below it.
+    """
     eighth_octave = np.sqrt(np.sqrt(np.sqrt(2.0)))
     spreads = np.cumprod([2.0**LOWEST_OCTAVE] + [eighth_octave] * (SPREADS - 1))
     starts = aligned_zeros(SPREADS * TAILS * OFFSETS * TOKENS + 1, np.uint16)
     _fill(starts, spreads)
-    return starts
+    starts -= SLOT_BIAS + 1
+    return starts.view(np.int16)
+
+
+@inlined
+def slots_of(bounds: Slots) -> tuple[Slots, Slots]:
+    """A token's first slot and its number of slots, from its own bound and the next as a pair."""
+    return (bounds + (SLOT_BIAS + 1)) & SLOT_MASK, ((bounds >> PRECISION) - bounds) & SLOT_MASK

@@ -72,6 +72,7 @@ class Workspace(NamedTuple):
     grids: np.ndarray
     pyramid: Pyramid
     buffers: RowBuffers
+    ground: np.ndarray  # What the inputs are made from.
     units: np.ndarray  # The network's inputs, hidden values and outputs.
     pairs: np.ndarray  # The same in fixed point.
     offsets: np.ndarray  # From a cell to each of its neighbours in the pyramid, for even and for odd columns.

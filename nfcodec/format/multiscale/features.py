@@ -1,5 +1,7 @@
 """What the network sees of the cells around a new one. Spec: 7, Neighbours, and Inputs for a coded cell."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from nfcodec.format.multiscale.pyramid import Pyramid
@@ -43,9 +45,17 @@ ROUGHNESS_FLOOR = 0.15
 FAR_INPUTS = range(SLOPE - len(_FAR), SLOPE)
 MIDDLE_INPUTS = range(NEARBY - 3, FAR_INPUTS.start)
 SLOPE_INPUTS = (SLOPE, SLOPE + 1)
-_MIDDLE_BITS, _FAR_BITS, _SLOPE_BITS = (
-    sum(1 << number for number in group) for group in (MIDDLE_INPUTS, FAR_INPUTS, SLOPE_INPUTS)
-)
+# The roughness is at least the mean of this many first inputs, so none of them is larger than their number.
+SMALL_INPUTS = NEARBY - 3
+# What `measure_ground` finds, after the remainders that those inputs come from.
+BASE, DOWN, RIGHT, GROUND_ROUGHNESS, INVERSE, GROUND_VALUES = range(SMALL_INPUTS, SMALL_INPUTS + 6)
+
+
+def bits_for(inputs: Iterable[int]) -> int:
+    return sum(1 << number for number in inputs)
+
+
+_MIDDLE_BITS, _FAR_BITS, _SLOPE_BITS = map(bits_for, (MIDDLE_INPUTS, FAR_INPUTS, SLOPE_INPUTS))
 
 
 @inlined
@@ -122,30 +132,53 @@ def _store_opposites(inputs: np.ndarray, pair: int, remainders: tuple[Lanes, Lan
 
 
 @inlined
-def describe(
-    pyramid: Pyramid, at: int, offsets: np.ndarray, kind: int, bin_width: float, used_inputs: int, inputs: np.ndarray
-) -> tuple[Lanes, Lanes]:
-    """Write the inputs that come from the cells' own plane. Returns the base and the roughness."""
-    context, correction = pyramid
+def measure_ground(
+    context: np.ndarray, at: int, offsets: np.ndarray, kind: int, bin_width: float, ground: np.ndarray
+) -> None:
+    """Fill `ground`, from which `describe` goes on."""
     base = base_of(context, at, offsets)
     down, right, twist = _plane(context, at, offsets)
+    store(ground, BASE * LANES, base)
+    store(ground, DOWN * LANES, down)
+    store(ground, RIGHT * LANES, right)
+    store(ground, 0, twist)
     # Loops this short are unrolled, and their weights become constants.
     total = magnitude(twist)
     for neighbour in range(4, CLOSE):
         remainder = _remainder(context, at, offsets, base, down, right, kind, neighbour)
-        store(inputs, (neighbour - 3) * LANES, remainder)
+        store(ground, (neighbour - 3) * LANES, remainder)
         total += magnitude(remainder)
     for pair in range(KNIGHT_PAIRS):
         one, other = _opposite_remainders(context, at, offsets, base, down, right, pair)
-        store(inputs, (OPPOSITES[pair, 0] - 3) * LANES, one)
-        store(inputs, (OPPOSITES[pair, 1] - 3) * LANES, other)
+        store(ground, (OPPOSITES[pair, 0] - 3) * LANES, one)
+        store(ground, (OPPOSITES[pair, 1] - 3) * LANES, other)
     for neighbour in range(CLOSE, NEARBY):
-        total += magnitude(load(inputs, (neighbour - 3) * LANES))
+        total += magnitude(load(ground, (neighbour - 3) * LANES))
     roughness = total * (1 / (NEARBY - 3)) + repeated(bin_width) * ROUGHNESS_FLOOR
-    inverse = 1.0 / roughness
-    store(inputs, 0, twist * inverse)
-    for shape in range(1, NEARBY - 3):
-        store(inputs, shape * LANES, load(inputs, shape * LANES) * inverse)
+    store(ground, GROUND_ROUGHNESS * LANES, roughness)
+    store(ground, INVERSE * LANES, 1.0 / roughness)
+
+
+@inlined
+def describe(
+    pyramid: Pyramid,
+    at: int,
+    offsets: np.ndarray,
+    kind: int,
+    bin_width: float,
+    used_inputs: int,
+    ground: np.ndarray,
+    inputs: np.ndarray,
+) -> tuple[Lanes, Lanes]:
+    """Write the inputs that come from the cells' own plane. Returns the base and the roughness."""
+    context, correction = pyramid
+    base = load(ground, BASE * LANES)
+    down = load(ground, DOWN * LANES)
+    right = load(ground, RIGHT * LANES)
+    roughness = load(ground, GROUND_ROUGHNESS * LANES)
+    inverse = load(ground, INVERSE * LANES)
+    for shape in range(NEARBY - 3):
+        store(inputs, shape * LANES, load(ground, shape * LANES) * inverse)
     if used_inputs & _MIDDLE_BITS:
         for neighbour in range(NEARBY, NEARBY + 2):
             remainder = _remainder(context, at, offsets, base, down, right, kind, neighbour)

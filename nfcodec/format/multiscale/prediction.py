@@ -29,6 +29,7 @@ from nfcodec.format.multiscale.features import (
     describe,
     describe_chain,
     describe_guide,
+    measure_ground,
 )
 from nfcodec.format.multiscale.heads import Heads, run_head
 from nfcodec.format.multiscale.pyramid import MARGIN
@@ -98,9 +99,9 @@ def _prefetch(plane: WalkPlane, work: Workspace, encoder: WalkEncoder | None, ro
         prefetch(work.pyramid.context, at + halves * row.half)
     for halves in range(3, 6):
         prefetch(work.pyramid.correction, at + halves * row.half)
-    if row.stride == 2:
-        first = row.plane_row * plane.levels.shape[1] + 2 * cell
-        for at in range(first, first + 2 * LANES, LANES // 2):
+    if row.grid_number <= 1:
+        first = row.plane_row * plane.levels.shape[1] + row.stride * cell
+        for at in range(first, first + row.stride * LANES, LANES // 2):
             prefetch(plane.levels, at)
             if encoder is not None:
                 prefetch(encoder.source, at)
@@ -131,12 +132,21 @@ def predict_row(
     """Run the network on the row's coded cells."""
     units = work.units
     head = 2 * min(row.grid_number, 1) + row.kind
-    for cell in range(0, row.cells, LANES):
-        if not any_less(load(work.buffers.role, cell), GIVEN):
-            continue
+    base = roughness = repeated(0.0)
+    next_is_coded = False
+    for cell in range(-LANES, row.cells, LANES):
         at = row.at + cell
+        is_coded = next_is_coded
+        if is_coded:
+            base, roughness = describe(
+                work.pyramid, at, offsets, row.kind, row.bin_width, heads.used_inputs, work.ground, units
+            )
+        next_is_coded = cell + LANES < row.cells and any_less(load(work.buffers.role, cell + LANES), GIVEN)
+        if next_is_coded:
+            measure_ground(work.pyramid.context, at + LANES, offsets, row.kind, row.bin_width, work.ground)
+        if not is_coded:
+            continue
         _prefetch(plane, work, encoder, row, cell)
-        base, roughness = describe(work.pyramid, at, offsets, row.kind, row.bin_width, heads.used_inputs, units)
         store(units, BORDER * LANES, load(work.buffers.border, cell))
         if earlier is not None:
             _describe_earlier(earlier, heads.networks.sizes[0], work, at, offsets, row.kind, roughness)

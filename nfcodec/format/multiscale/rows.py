@@ -1,6 +1,6 @@
 """What becomes of a predicted row: its indices are chosen or kept as training samples, and they give its levels.
 
-Spec: 7, From outputs to a level. Only `find_levels` is fixed by it; the others are the encoder's side of the walk.
+Spec: 7, From outputs to a level. Only `coded_levels` is fixed by it; the others are the encoder's side of the walk.
 """
 
 import numpy as np
@@ -42,7 +42,6 @@ from nfcodec.jit.lanes import (
     store,
     store_every_second,
     to_doubles,
-    to_floats,
     where_less,
     with_sign_of,
 )
@@ -57,7 +56,6 @@ RANDOM_RANGE = 2**31
 # A cell with a spread of a third of a bin is sampled at the full rate, and one that costs nothing at this share.
 MIN_SAMPLING_SHARE = 0.1
 SHARE_PER_VARIANCE = 8
-ALL_LANES = 2**LANES - 1
 
 
 @inlined
@@ -73,32 +71,44 @@ def _all_coded(buffers: RowBuffers, start: int) -> bool:
 
 
 @inlined
-def find_levels(plane_levels: np.ndarray, buffers: RowBuffers, row: PassRow) -> None:
-    """Give each coded cell the level of its index, and each cell its level as a float32 value."""
-    for start in range(0, row.cells, LANES):
-        centre = to_doubles(load(buffers.centre, start))
-        level = centre + load(buffers.indices, start) * to_doubles(load(buffers.direction, start))
-        store(buffers.level, start, level)
-        store(buffers.value, start, to_floats(level))
-        if any_equal(load(buffers.role, start), GIVEN):
-            for cell in range(start, min(start + LANES, row.cells)):
-                if buffers.code[unsigned(cell)] == NO_CODE:
-                    buffers.value[unsigned(cell)] = plane_levels[unsigned(row.plane_row), column_of(row, cell)]
+def coded_levels(buffers: RowBuffers, start: int) -> Lanes:
+    """From the indices of the LANES cells from `start` on."""
+    centre = to_doubles(load(buffers.centre, start))
+    return centre + load(buffers.indices, start) * to_doubles(load(buffers.direction, start))
 
 
 @inlined
-def store_levels(plane_levels: np.ndarray, buffers: RowBuffers, row: PassRow) -> None:
-    """Those of the coded cells."""
+def _is_every_second(row: PassRow, start: int) -> bool:
+    return row.stride == 2 and start + LANES <= row.cells
+
+
+@inlined
+def load_cells(plane: np.ndarray, spare: np.ndarray, row: PassRow, start: int) -> Lanes:
+    """The row's LANES cells from `start` on, from an array of the whole plane."""
+    cells = plane[unsigned(row.plane_row)]
+    if _is_every_second(row, start):
+        return load_every_second(cells, row.plane_column + 2 * start)
+    for cell in range(start, min(start + LANES, row.cells)):
+        spare[unsigned(cell)] = cells[column_of(row, cell)]
+    return load(spare, start)
+
+
+@inlined
+def store_levels(plane_levels: np.ndarray, buffers: RowBuffers, row: PassRow, start: int, level: Lanes) -> None:
+    """The reverse, for the coded cells alone."""
     levels = plane_levels[unsigned(row.plane_row)]
-    for start in range(0, row.cells, LANES):
-        coded = flags_less(load(buffers.role, start), GIVEN)
-        if coded == ALL_LANES and row.stride == 2:
-            store_every_second(levels, row.plane_column + 2 * start, load(buffers.level, start))
-            continue
-        while coded:
-            cell = start + trailing_zeros(coded)
-            levels[column_of(row, cell)] = buffers.level[unsigned(cell)]
-            coded &= coded - 1
+    role = load(buffers.role, start)
+    if _is_every_second(row, start):
+        if not _all_coded(buffers, start):
+            level = where_less(to_doubles(role), GIVEN, level, load_every_second(levels, row.plane_column + 2 * start))
+        store_every_second(levels, row.plane_column + 2 * start, level)
+        return
+    store(buffers.level, start, level)
+    coded = flags_less(role, GIVEN)
+    while coded:
+        cell = start + trailing_zeros(coded)
+        levels[column_of(row, cell)] = buffers.level[unsigned(cell)]
+        coded &= coded - 1
 
 
 @inlined
@@ -121,16 +131,6 @@ def _choose_indices(wanted: Lanes, actual: Lanes, reach: float, inward: Lanes, d
 
 
 @inlined
-def _load_cells(plane: np.ndarray, spare: np.ndarray, row: PassRow, start: int) -> Lanes:
-    cells = plane[unsigned(row.plane_row)]
-    if row.stride == 2 and start + LANES <= row.cells:
-        return load_every_second(cells, row.plane_column + 2 * start)
-    for cell in range(start, min(start + LANES, row.cells)):
-        spare[unsigned(cell)] = cells[column_of(row, cell)]
-    return load(spare, start)
-
-
-@inlined
 def quantize_row(encoder: WalkEncoder, buffers: RowBuffers, row: PassRow, pull: float) -> None:
     """Choose each coded cell's index, and add it to the encoder's list."""
     inverse = 1.0 / row.bin_width
@@ -139,9 +139,9 @@ def quantize_row(encoder: WalkEncoder, buffers: RowBuffers, row: PassRow, pull: 
         if not any_equal(load(buffers.role, start), CODED):
             continue
         centre = to_doubles(load(buffers.centre, start))
-        wanted = actual = (_load_cells(encoder.source, buffers.level, row, start) - centre) * inverse
+        wanted = actual = (load_cells(encoder.source, buffers.level, row, start) - centre) * inverse
         if len(encoder.adjustments):
-            wanted = actual + to_doubles(_load_cells(encoder.adjustments, buffers.value, row, start)) * inverse
+            wanted = actual + to_doubles(load_cells(encoder.adjustments, buffers.value, row, start)) * inverse
         spread = load(buffers.spread, start)
         inward = to_doubles(pull / (spread * spread * PULL_FADING + 1.0))
         index = _choose_indices(wanted, actual, encoder.tolerance * inverse, inward, encoder.dead_zone)

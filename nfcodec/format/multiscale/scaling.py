@@ -23,7 +23,9 @@ SMALLEST_ORIGIN = 2.0**-100
 @kernel
 def _to_integers(levels: np.ndarray, multiplier: float, extent: float, low: np.integer, cells: np.ndarray) -> None:
     for at in range(len(levels)):
-        cells[at] = low + np.uint64(np.rint(min(max(levels[at] * multiplier, 0.0), extent)))
+        steps = min(max(levels[at] * multiplier, 0.0), extent)
+        # Without AVX-512, only a conversion to int32 takes a vector at a time.
+        cells[at] = low + (np.uint64(np.int32(np.rint(steps))) if extent < 2**31 else np.uint64(np.rint(steps)))
 
 
 @kernel

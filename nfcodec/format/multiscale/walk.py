@@ -30,14 +30,16 @@ from nfcodec.format.multiscale.prediction import predict_row
 from nfcodec.format.multiscale.pyramid import Grid, descend, grid_of, place, relax_holes
 from nfcodec.format.multiscale.rows import (
     PULL_FADING,
+    coded_levels,
     column_of,
-    find_levels,
+    load_cells,
     quantize_row,
     store_levels,
 )
 from nfcodec.format.zones import CODED, GIVEN, HOLE
 from nfcodec.jit.decorators import inlined, int64, kernel, subroutine, unsigned
 from nfcodec.jit.lanes import (
+    any_equal,
     clamp,
     load,
     load_every_second,
@@ -47,7 +49,7 @@ from nfcodec.jit.lanes import (
     to_floats,
     where_less,
 )
-from nfcodec.jit.vectors import LANES
+from nfcodec.jit.vectors import LANES, keep_own_frame
 
 MAX_DEPTH = 4  # The network cannot tell coarser grids from this one.
 OUTSIDE = HOLE + 1  # The role of lanes past a row's end.
@@ -108,40 +110,44 @@ def _mark_borders(grid: Grid, number: int, first_column: int, cells: int, border
 
 @subroutine
 def _copy_originals(levels: np.ndarray, originals: np.ndarray, buffers: RowBuffers, row: PassRow) -> None:
-    store_levels(levels, buffers, row)
+    for cell in range(0, row.cells, LANES):
+        store_levels(levels, buffers, row, cell, coded_levels(buffers, cell))
     for cell in range(row.cells):
         if buffers.role[cell] == GIVEN:
             original_row, original_column = divmod(originals[row.plane_row, column_of(row, cell)], levels.shape[1])
-            buffers.value[cell] = levels[row.plane_row, column_of(row, cell)] = levels[original_row, original_column]
+            levels[row.plane_row, column_of(row, cell)] = levels[original_row, original_column]
 
 
 @inlined
 def _settle_row(
     plane: WalkPlane, work: Workspace, earlier: EarlierPlanes | None, row: PassRow, offsets: np.ndarray
 ) -> None:
-    """Enter the row into the pyramid, where later rows find it."""
+    """Enter the row into the plane's levels, and into the pyramid, where later rows find it."""
     buffers = work.buffers
     context, correction = work.pyramid
     limit = repeated(plane.pull) * row.bin_width
     for cell in range(0, row.cells, LANES):
         at = row.at + cell
         role = load(buffers.role, cell)
-        pulled = value = load(buffers.value, cell)
+        level = coded_levels(buffers, cell)
+        settled = to_floats(level)
         prediction = load(buffers.prediction, cell)
         if plane.pull:
             spread = load(buffers.spread, cell)
             # Within its bin, a cell is likelier to lie on the prediction's side, the more so for a narrow spread.
-            pulled = value - clamp(value - prediction, 0.0 - limit, limit) / (spread * spread * PULL_FADING + 1.0)
-        settled = where_less(role, GIVEN, pulled, value)
-        if plane.output_contexts:
-            store(buffers.level, cell, to_doubles(settled))
+            settled -= clamp(settled - prediction, 0.0 - limit, limit) / (spread * spread * PULL_FADING + 1.0)
+        store(correction, at, where_less(role, GIVEN, settled - prediction, 0.0))
+        store_levels(plane.levels, buffers, row, cell, to_doubles(settled) if plane.output_contexts else level)
+        if any_equal(role, GIVEN):
+            settled = where_less(role, GIVEN, settled, to_floats(load_cells(plane.levels, buffers.level, row, cell)))
         if earlier is not None:  # noqa: SIM102
             if earlier.chained:
                 settled = settled - load(earlier.second.context, at)
         if plane.has_holes:
             settled = where_less(role, HOLE, settled, base_of(context, at, offsets))
-        store(context, at, where_less(role, OUTSIDE, settled, load(context, at)))
-        store(correction, at, where_less(role, GIVEN, pulled - prediction, 0.0))
+        if cell + LANES > row.cells:
+            settled = where_less(role, OUTSIDE, settled, load(context, at))
+        store(context, at, settled)
 
 
 @kernel
@@ -155,6 +161,7 @@ def walk(
     last_grid: int,
 ) -> None:
     """It decodes a `stream`, or fills an `encoder`. numba compiles no code for an argument that is None."""
+    keep_own_frame()
     buffers = work.buffers
     top_grid = len(work.grids) - 1
     at = grid_of(work.grids, top_grid).origin
@@ -187,11 +194,9 @@ def walk(
                     read_indices(stream, buffers.code, buffers.indices, row.cells)
                 if encoder is not None:
                     quantize_row(encoder, buffers, row, plane.pull if plane.output_contexts else 0.0)
-                find_levels(plane.levels, buffers, row)
                 if len(plane.originals):
                     _copy_originals(plane.levels, plane.originals, buffers, row)
                 _settle_row(plane, work, earlier, row, offsets)
-                store_levels(plane.levels, buffers, row)
     if last_grid and plane.has_holes:
         # The planes that this one guides see its grids as a whole walk leaves them.
         relax_holes(work.pyramid.context, grid_of(work.grids, last_grid), plane.roles)

@@ -20,7 +20,7 @@ from nfcodec.format.multiscale.buffers import (
     Workspace,
 )
 from nfcodec.format.multiscale.chain import Reference, add_reference, sum_planes
-from nfcodec.format.multiscale.features import INPUTS, INPUTS_PER_GUIDE, MAX_GUIDES, NEIGHBOURS
+from nfcodec.format.multiscale.features import GROUND_VALUES, INPUTS, INPUTS_PER_GUIDE, MAX_GUIDES, NEIGHBOURS
 from nfcodec.format.multiscale.heads import ALL_INPUTS, Heads
 from nfcodec.format.multiscale.pyramid import Pyramid, grid_table
 from nfcodec.format.multiscale.rows import RANDOM_RANGE
@@ -140,7 +140,15 @@ class Walker:
         earlier = self._earlier_planes(heads, reference, first)
         count = unit_count(heads.networks)
         units = scratch("units", count, np.float32)
-        work = Workspace(self._grids, own, self._buffers, units, scratch("pairs", count, np.int32), self._offsets)
+        work = Workspace(
+            self._grids,
+            own,
+            self._buffers,
+            scratch("ground", GROUND_VALUES * LANES, np.float32),
+            units,
+            scratch("pairs", count, np.int32),
+            self._offsets,
+        )
         walk(plane, heads, work, earlier, stream, encoder, last_grid)
         if self.chain_length and earlier:
             add_reference(own.context, earlier.second.context, first, self.contexts_of(self.position))

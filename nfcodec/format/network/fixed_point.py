@@ -18,7 +18,7 @@ from nfcodec.jit.integer_lanes import (
     shift_sums,
     start_sums,
 )
-from nfcodec.jit.lanes import Lanes, clamp, load, store, to_floats
+from nfcodec.jit.lanes import clamp, load, store, to_floats
 from nfcodec.jit.vectors import LANES
 
 FRACTION_BITS = 10
@@ -71,8 +71,15 @@ def pack_integer_weights(network: Network, heads: list[list[int]]) -> np.ndarray
 
 
 @inlined
-def _rounded(value: Lanes) -> IntegerLanes:
-    return float_bits(clamp(value, -MAX_INPUT, MAX_INPUT) + ROUNDER)
+def _pack_inputs(units: np.ndarray, inputs: np.ndarray, pair: int, pairs: np.ndarray, clamped: bool) -> IntegerLanes:
+    first = load(units, inputs[unsigned(2 * pair)])
+    second = load(units, inputs[unsigned(2 * pair + 1)])
+    if clamped:
+        first = clamp(first, -MAX_INPUT, MAX_INPUT)
+        second = clamp(second, -MAX_INPUT, MAX_INPUT)
+    packed = pairs_of(float_bits(first + ROUNDER), float_bits(second + ROUNDER))
+    store(pairs, pair * LANES, packed)
+    return packed
 
 
 @inlined
@@ -88,20 +95,26 @@ def _finish_sums(
 
 @inlined
 def run_in_integers(
-    weights: np.ndarray, weight_at: int, sizes: np.ndarray, inputs: np.ndarray, units: np.ndarray, pairs: np.ndarray
+    weights: np.ndarray,
+    weight_at: int,
+    sizes: np.ndarray,
+    inputs: np.ndarray,
+    small_inputs: int,
+    units: np.ndarray,
+    pairs: np.ndarray,
 ) -> int:
     """Returns where in `units` the outputs start. `pairs` is room for the layers.
 
-    `inputs` says where in `units` each input with a weight is, and has an even length.
+    `inputs` says where in `units` each input with a weight is, and has an even length. The first `small_inputs` of
+    them never reach MAX_INPUT.
     """
     pairs_at = int64(0)
     pairs_end = len(inputs) // 2
     skip = start_sums(weights, weight_at, 1)
-    for at in range(pairs_end):
-        first = _rounded(load(units, inputs[unsigned(2 * at)]))
-        pair = pairs_of(first, _rounded(load(units, inputs[unsigned(2 * at + 1)])))
-        store(pairs, at * LANES, pair)
-        skip = add_to_sums(weights, weight_at + 1 + at, skip, pair)
+    for at in range(small_inputs // 2):
+        skip = add_to_sums(weights, weight_at + 1 + at, skip, _pack_inputs(units, inputs, at, pairs, False))
+    for at in range(small_inputs // 2, pairs_end):
+        skip = add_to_sums(weights, weight_at + 1 + at, skip, _pack_inputs(units, inputs, at, pairs, True))
     skip = shift_sums(weights, weight_at + 1 + pairs_end, skip)
     weight_at += pairs_end + 2
     for layer in range(1, len(sizes) - 1):
