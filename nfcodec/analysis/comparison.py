@@ -41,6 +41,11 @@ def _count(where: np.ndarray) -> int:
     return int(np.count_nonzero(where))
 
 
+def _heights(cells: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """A complex band's shape is that of its magnitude."""
+    return np.where(usable, (abs(cells) if cells.dtype.kind == "c" else cells).astype(np.float64), np.nan)
+
+
 class _Measurer:
     def __init__(self, reader: Reader, sea_level: float, preview: Preview | None) -> None:
         self._tiles = reader.tiles
@@ -52,40 +57,41 @@ class _Measurer:
         self.latitudes = Latitudes.of(reader.tiles.raster)
 
     def __call__(self, pair: Pair) -> tuple[ErrorStats, _Sums, tuple[float, int, int, int]]:
+        """Its arrays are (bands, rows, columns)."""
         box = self._tiles.tiling.box(pair.tile)
-        band = self._tiles.raster.bands[pair.band]
-        inside = box.within(pair.box)
-        values, valid = render(self._tiles, [pair.band], *box_axes(pair.box), threads=1, validity=True)
+        inside = (slice(None), *box.within(pair.box))
+        scales = np.array([self._tiles.raster.bands[band].scale for band in pair.bands])[:, None, None]
+        decoded, valid = render(self._tiles, pair.bands, *box_axes(pair.box), threads=1, validity=True)
         assert valid is not None
-        usable = pair.source.usable() & valid[0] & np.isfinite(values[0])
+        cells = np.array([source.cells for source in pair.sources])
+        source_valid = np.array([source.valid() for source in pair.sources])
+        usable = np.array([source.usable() for source in pair.sources]) & valid & np.isfinite(decoded)
         with np.errstate(all="ignore"):
-            # A complex band's shape is that of its magnitude.
-            before, after = (
-                np.where(usable, (abs(c) if c.dtype.kind == "c" else c).astype(np.float64), np.nan)
-                for c in (pair.source.cells, values[0])
-            )
-            apart = np.where(usable, distances(pair.source.cells, values[0]), 0)[inside]
+            before = _heights(cells, usable)
+            after = _heights(decoded, usable)
+            apart = np.where(usable, distances(cells, decoded), 0)[inside]
             cell = self._cell_sizes(np.arange(pair.box.top + 1, pair.box.bottom - 1) + 0.5)
-            slopes = slope_degrees(after * band.scale, cell) - slope_degrees(before * band.scale, cell)
+            slopes = slope_degrees(after * scales, cell) - slope_degrees(before * scales, cell)
+            changes_side = np.sign(after - self._sea_level) != np.sign(before - self._sea_level)
             sums = _Sums(
-                apart.sum(),
-                np.nansum((after - before)[inside]),
-                np.nansum(slopes**2),
-                _count(slopes == slopes),
-                _count(pits(after) & ~pits(before)),
-                _count(spikes(after, self._spike_height)),
-                _count(spikes(before, self._spike_height)),
-                _count(
-                    (np.sign(after - self._sea_level) != np.sign(before - self._sea_level))[inside] & usable[inside]
-                ),
-                _count((pair.source.valid() != valid[0])[inside]),
+                absolute=apart.sum(),
+                signed=np.nansum((after - before)[inside]),
+                slope_squares=np.nansum(slopes**2),
+                slopes=_count(slopes == slopes),
+                new_pits=_count(pits(after) & ~pits(before)),
+                spikes=_count(spikes(after, self._spike_height)),
+                source_spikes=_count(spikes(before, self._spike_height)),
+                sea_level_changes=_count((changes_side & usable)[inside]),
+                mask_changes=_count((source_valid != valid)[inside]),
             )
-        if self._preview and pair.band == 0:
-            self._preview.add(box, before[inside], after[inside])
-        row, column = np.unravel_index(apart.argmax(), apart.shape)
-        stats = ErrorStats.of_distances(apart, usable[inside], row_areas(self.latitudes, box))
+        if self._preview and pair.bands[0] == 0:
+            self._preview.add(box, before[inside][0], after[inside][0])
+        band, row, column = map(int, np.unravel_index(apart.argmax(), apart.shape))
+        areas = row_areas(self.latitudes, box)
+        areas = None if areas is None else np.tile(areas, len(pair.bands))
+        stats = ErrorStats.of_distances(np.concatenate(apart), np.concatenate(usable[inside]), areas)
         stats = stats.with_range(before[inside], usable[inside])
-        return stats, sums, (stats.max_error, pair.band + 1, int(box.top + row), int(box.left + column))
+        return stats, sums, (stats.max_error, pair.bands[band] + 1, box.top + row, box.left + column)
 
 
 def compare(

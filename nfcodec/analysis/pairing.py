@@ -1,5 +1,7 @@
 """A .nfz beside its source, tile by tile."""
 
+import itertools
+import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from nfcodec.api.sources import RasterSource, open_source
 from nfcodec.cf.locations import find_netcdf
 from nfcodec.encoder.source import Source
-from nfcodec.encoder.streaming import read_tiles
+from nfcodec.encoder.streaming import ChunkCells, read_tiles
 from nfcodec.errors import NfzError
 from nfcodec.format.tiling import Box
 from nfcodec.gdal.sources.dataset import open_dataset_source
@@ -19,13 +21,14 @@ from nfcodec.runtime.progress import Progress, reported
 from nfcodec.runtime.threads import ordered_map
 
 Result = TypeVar("Result")
+PAIR_CELLS = 2**16  # Small tiles are taken several bands at a time, up to what stays in the CPU's cache.
 
 
 class Pair(NamedTuple):
-    band: int
+    bands: range
     tile: int
     box: Box  # The tile's, and a margin where the raster has one.
-    source: MaskedCells
+    sources: list[MaskedCells]
 
 
 @contextmanager
@@ -70,7 +73,15 @@ def map_pairs(
             for band, cells in zip(bands, source.read_bands([*bands], box), strict=True)
         ]
 
-    band_tiles = read_tiles(raster, tiling, [range(band, band + 1) for band in range(len(raster.bands))], read, margin)
-    pairs = (Pair(cells.group, cells.tile, cells.box, cells.planes[0]) for cells in band_tiles)
-    with tiles.expecting(lambda: range(tiling.tiles), range(len(raster.bands))):
-        yield from reported(ordered_map(work, pairs, threads), "comparing", tiling.tiles * len(raster.bands), progress)
+    def work_through(cells: ChunkCells) -> list[Result]:
+        """Bands that decode together stay on one thread."""
+        bands = groups[cells.group]
+        count = max(PAIR_CELLS // math.prod(cells.box.shape), 1)
+        runs = (slice(first, first + count) for first in range(0, len(bands), count))
+        return [work(Pair(bands[run], cells.tile, cells.box, cells.planes[run])) for run in runs]
+
+    every_band = range(len(raster.bands))
+    groups = [range(group[0], group[-1] + 1) for group in tiles.band_groups(every_band)]
+    results = ordered_map(work_through, read_tiles(raster, tiling, groups, read, margin), threads, ahead=2)
+    with tiles.expecting(lambda: range(tiling.tiles), every_band):
+        yield from itertools.chain.from_iterable(reported(results, "comparing", tiling.tiles * len(groups), progress))

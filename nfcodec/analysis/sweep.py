@@ -13,7 +13,7 @@ from nfcodec.analysis.results import Sweep, SweepRow
 from nfcodec.analysis.sampled_raster import RasterInMemory, SampledRaster
 from nfcodec.api.sources import RasterSource, open_source
 from nfcodec.encoder.job import EncodingJob
-from nfcodec.encoder.layout import modelled_groups
+from nfcodec.encoder.layout import choose_layout
 from nfcodec.encoder.options import check_options
 from nfcodec.encoder.pipeline import encode_to_bytes
 from nfcodec.encoder.sampling import sample_windows
@@ -33,7 +33,7 @@ def bounds_for(source: Source) -> list[float]:
     """Round bounds, from well under the raster's roughness to well over it."""
     raster = source.raster
     bends = []
-    if not (groups := modelled_groups(raster)):
+    if not (groups := choose_layout(raster).modelled_groups):
         return [0.0]
     # The first band of a stack may be empty.
     planes = [plane for group in groups for plane in group]

@@ -1,4 +1,4 @@
-"""Slopes and pits."""
+"""Slopes and pits. Heights have their rows and columns last."""
 
 import math
 from collections.abc import Callable
@@ -26,8 +26,8 @@ def cell_sizes(raster: Raster) -> Callable[[np.ndarray], tuple[float, np.ndarray
 
 def gradients(heights: np.ndarray, cell: tuple[float, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Down and right, for all but the outermost cells. `cell` is for those rows."""
-    down = (heights[2:, 1:-1] - heights[:-2, 1:-1]) / (2 * cell[0])
-    return down, (heights[1:-1, 2:] - heights[1:-1, :-2]) / (2 * cell[1][:, None])
+    down = (heights[..., 2:, 1:-1] - heights[..., :-2, 1:-1]) / (2 * cell[0])
+    return down, (heights[..., 1:-1, 2:] - heights[..., 1:-1, :-2]) / (2 * cell[1][:, None])
 
 
 def slope_degrees(heights: np.ndarray, cell: tuple[float, np.ndarray]) -> np.ndarray:
@@ -37,9 +37,10 @@ def slope_degrees(heights: np.ndarray, cell: tuple[float, np.ndarray]) -> np.nda
 
 def pits(heights: np.ndarray, depth: float = 0.0) -> np.ndarray:
     """Inner cells that are lower than all eight neighbours, by more than `depth`."""
-    beside = np.minimum(heights[:, :-2], heights[:, 2:])
-    threes = np.minimum(beside, heights[:, 1:-1])
-    return heights[1:-1, 1:-1] + depth < np.minimum(beside[1:-1], np.minimum(threes[:-2], threes[2:]))
+    beside = np.minimum(heights[..., :-2], heights[..., 2:])
+    threes = np.minimum(beside, heights[..., 1:-1])
+    above_and_below = np.minimum(threes[..., :-2, :], threes[..., 2:, :])
+    return heights[..., 1:-1, 1:-1] + depth < np.minimum(beside[..., 1:-1, :], above_and_below)
 
 
 def spikes(heights: np.ndarray, height: float) -> np.ndarray:

@@ -16,6 +16,7 @@ from nfcodec.errors import FormatError
 from nfcodec.format.container import unseal_chunk
 from nfcodec.io.byte_sources import Location
 from nfcodec.raster.crs import parse_crs
+from nfcodec.raster.masked_cells import MaskedCells
 from nfcodec.reader.cache import DEFAULT_CACHE_BYTES, PlaneCache
 from nfcodec.reader.file import NfzFile
 from nfcodec.reader.file_tiles import FileTiles, all_chunks
@@ -78,15 +79,14 @@ def _check_source(source: Source, tiles: FileTiles, threads: int, progress: Prog
 
     _check_steps(source, tiles, mismatch)
 
-    def largest_error(pair: Pair) -> float:
-        before = pair.source
-        after = tiles.cells(pair.tile, pair.band, np.s_[:, :])
-        where = f"band {pair.band + 1}, {tiles.tiling.name(pair.tile)}"
+    def largest_in_band(tile: int, band: int, before: MaskedCells) -> float:
+        after = tiles.cells(tile, band, np.s_[:, :])
+        where = f"band {band + 1}, {tiles.tiling.name(tile)}"
         if not np.array_equal(before.valid(), after.valid()):
             raise FormatError(f"{mismatch}: other cells are valid in {where}")
         usable = before.usable()
-        modelled = tiles.planes[pair.band * raster.parts].network is not None or tiles.surface is not None
-        exact = notes.lossless or (raster.bands[pair.band].discrete and not modelled)
+        modelled = tiles.planes[band * raster.parts].network is not None or tiles.surface is not None
+        exact = notes.lossless or (raster.bands[band].discrete and not modelled)
         fixed = np.ones_like(usable) if exact else ~np.isfinite(before.cells)
         errors = distances(before.cells[usable], after.cells[usable])
         largest = float(errors.max(initial=0))
@@ -96,6 +96,9 @@ def _check_source(source: Source, tiles: FileTiles, threads: int, progress: Prog
                 f"{mismatch}: cells differ by up to {largest:g} in {where}, and {0 if exact else limit:g} is allowed"
             )
         return largest
+
+    def largest_error(pair: Pair) -> float:
+        return max(map(partial(largest_in_band, pair.tile), pair.bands, pair.sources))
 
     return max(map_pairs(largest_error, source, tiles, 0, threads, progress))
 

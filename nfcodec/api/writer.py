@@ -19,6 +19,7 @@ from nfcodec.encoder.options import DECLARATIONS, Options, check_options
 from nfcodec.encoder.pipeline import check_can_train
 from nfcodec.encoder.source import Source, check_shape
 from nfcodec.errors import OptionError, explained
+from nfcodec.format.header import Raster
 from nfcodec.format.tiling import Box
 from nfcodec.gdal.environment import ERRORS, open_dataset, streaming
 from nfcodec.gdal.geotiff import block_side
@@ -27,6 +28,7 @@ from nfcodec.gdal.sources.dataset import DatasetSource
 from nfcodec.io.destinations import Output, choose_destination
 from nfcodec.raster.crs import crs_text, parse_crs
 from nfcodec.raster.georeferencing import window_of
+from nfcodec.raster.strips import strips_of
 from nfcodec.reader.report import Report
 from nfcodec.runtime.progress import Progress
 
@@ -39,6 +41,11 @@ _STORAGE = (
 )  # fmt: skip
 BLOCK = 256
 CHECKED_CELLS = 2**24  # In one read.
+
+
+def _is_whole(raster: Raster, written: Any) -> bool:
+    strips = strips_of(raster, (BLOCK, BLOCK), CHECKED_CELLS)
+    return all(written.read([band + 1 for band in bands], window=window_of(box)).all() for bands, box in strips)
 
 
 class _PartlyWritten(Source):
@@ -140,14 +147,6 @@ class Writer(DatasetWriter):
             super().write(cells, indexes, window, masked)
             self._written.write(shown, indexes, window)
 
-    def _is_whole(self, written: Any) -> bool:
-        columns = max(CHECKED_CELLS // (self.count * min(self.height, BLOCK) * BLOCK), 1) * BLOCK
-        rows = max(CHECKED_CELLS // (self.count * min(self.width, columns) * BLOCK), 1) * BLOCK
-        together = max(CHECKED_CELLS // (min(self.height, rows) * min(self.width, columns)), 1)
-        runs = [self.indexes[first : first + together] for first in range(0, self.count, together)]
-        boxes = Box(0, 0, self.height, self.width).blocks(rows, columns)
-        return all(written.read(bands, window=window_of(box)).all() for box in boxes for bands in runs)
-
     def _discard(self) -> None:
         with self._writing(), self._folder:
             self._written.close()
@@ -164,7 +163,7 @@ class Writer(DatasetWriter):
             with open_dataset(self._cells_path) as cells, open_dataset(self._written.name) as written:
                 source: Source = DatasetSource(cells, self._destination.name, None)
                 source.raster.crs = crs_text(crs)
-                if not self._is_whole(written):
+                if not _is_whole(source.raster, written):
                     source = _PartlyWritten(source, written)
                 self.report = write_source(source, self._destination, self._nfz_options, self._progress)
 

@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from nfcodec.cf.netcdf import LIBRARY_LOCK
 from nfcodec.errors import NfzError, explained
 from nfcodec.format.header import LOSS_TAG, Raster
-from nfcodec.format.tiling import Box
 from nfcodec.format.variable import Variable
 from nfcodec.gdal.export.writing import STRIP_BYTES, CellSource
 from nfcodec.raster.cf_grid import GRID_MAPPING, axis_attributes, centres, grid_mapping_attributes
 from nfcodec.raster.crs import parse_crs
+from nfcodec.raster.strips import Strip, strips_of
 from nfcodec.raster.variable_layout import Slab, as_variable, slabs_of
 from nfcodec.reader.file import NfzFile
 from nfcodec.reader.variables import array_of, attributes_of
@@ -132,15 +132,8 @@ class NetcdfWriter:
             sides[axis] = min(variable.shape[axis], max(MIN_CHUNK_CELLS // int(np.prod(sides)), 1))
         return sides
 
-    def _strips(self, stage: str) -> Iterator[tuple[range, Box]]:
-        raster = self._raster
-        count = len(raster.bands)
-        cells = STRIP_BYTES // self._dtype.itemsize
-        tile_cells = min(raster.height, CHUNK_SIDE) * min(raster.width, CHUNK_SIDE)
-        together = min(max(cells // tile_cells, 1), count)
-        columns = CHUNK_SIDE * max(cells // (tile_cells * together), 1)
-        boxes = Box(0, 0, raster.height, raster.width).blocks(CHUNK_SIDE, columns)
-        strips = [(range(count)[first : first + together], box) for box in boxes for first in range(0, count, together)]
+    def _strips(self, stage: str) -> Iterator[Strip]:
+        strips = strips_of(self._raster, (CHUNK_SIDE, CHUNK_SIDE), STRIP_BYTES // self._dtype.itemsize)
         return reported(strips, stage, len(strips), self._progress)
 
     def _parts(self) -> Iterator[tuple[Slab, np.ndarray]]:

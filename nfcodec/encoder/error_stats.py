@@ -110,7 +110,7 @@ class ErrorStats:
     def of_differences(
         cls, source: np.ndarray, decoded: np.ndarray, usable: np.ndarray, row_areas: np.ndarray | None
     ) -> "ErrorStats":
-        """All but the source's range, and whether the bits are identical."""
+        """All but the source's range. Cells with equal values count as identical."""
         row_areas = np.ones(len(usable)) if row_areas is None else row_areas
         cells = int(np.count_nonzero(usable))
         holes = cells < usable.size

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from typing import NamedTuple
 
 from nfcodec.format.header import Raster
 from nfcodec.format.limits import MAX_GROUP_PLANES, MAX_TILE_SIDE
@@ -20,6 +21,13 @@ CHAIN_BYTES = 100 * 2**20
 SHORTEST_LONG_CHAIN = 16
 
 
+class Layout(NamedTuple):
+    tile: tuple[int, int]
+    transposed: bool
+    groups: list[range]  # Runs of neighbouring planes, of about equal length.
+    modelled_groups: list[range]  # Those whose planes may be lossy.
+
+
 def _runs(raster: Raster) -> list[range]:
     """Planes that stay lossless whatever the target keep to themselves, and so do masks."""
     kinds = itertools.groupby(range(raster.planes), lambda plane: (raster.is_exact(plane), plane < raster.data_planes))
@@ -27,6 +35,7 @@ def _runs(raster: Raster) -> list[range]:
 
 
 def _wanted_length(raster: Raster, runs: list[range]) -> int:
+    """Of a chain."""
     plane_bytes = raster.height * raster.width * raster.plane_type(0).itemsize
     return min(max(map(len, runs)), max(CHAIN_BYTES // plane_bytes, SHORTEST_LONG_CHAIN), MAX_GROUP_PLANES)
 
@@ -36,41 +45,35 @@ def _even_side(size: int, side: int) -> int:
     return -(-size // (-(-size // side) * SIDE_MULTIPLE)) * SIDE_MULTIPLE
 
 
-def tile_shape(raster: Raster) -> tuple[int, int]:
+def _tile_shape(height: int, width: int, chain_length: int, transposed: bool) -> tuple[int, int]:
     """Tiles of a long chain are smaller. Those of a thin raster are longer, so that their overhead stays small."""
-    side = min(max(math.isqrt(CHUNK_CELLS // _wanted_length(raster, _runs(raster))), SMALLEST_SIDE), TILE_SIDE)
+    side = min(max(math.isqrt(CHUNK_CELLS // chain_length), SMALLEST_SIDE), TILE_SIDE)
     side -= side % SIDE_MULTIPLE
-    thin = min(raster.height, raster.width)
-    length = min(side**2 >> (thin - 1).bit_length(), MAX_TILE_SIDE) if thin <= THIN else side
-    short = min(side, side**2 // length)
-    rows, columns = (short, length) if raster.height <= raster.width else (length, short)
-    if side == TILE_SIDE or thin <= THIN:
-        return rows, columns
+    if (thin := min(height, width)) <= THIN:
+        length = min(side**2 >> (thin - 1).bit_length(), MAX_TILE_SIDE)
+        short = min(side, side**2 // length)
+        return (short, length) if height <= width else (length, short)
+    if side == TILE_SIDE:
+        return side, side
+    coded_rows, coded_columns = (width, height) if transposed else (height, width)
     # A quarter more is better than another row or column of tiles.
-    sides = (raster.width, raster.height) if is_transposed(raster) else (raster.height, raster.width)
-    across = _even_side(sides[1], max(side, FAST_TILE_ROW) * 5 // 4)
-    down = _even_side(sides[0], max(side**2 // across * 5 // 4, THIN))
-    return (across, down) if is_transposed(raster) else (down, across)
+    across = _even_side(coded_columns, max(side, FAST_TILE_ROW) * 5 // 4)
+    down = _even_side(coded_rows, max(side**2 // across * 5 // 4, THIN))
+    return (across, down) if transposed else (down, across)
 
 
-def is_transposed(raster: Raster) -> bool:
-    """The walk takes a row at a time, so it is slow on short rows."""
-    return raster.width < min(MIN_FAST_ROW, raster.height / 2)
+def _cut_evenly(run: range, longest: int) -> list[range]:
+    count = -(-len(run) // longest)
+    return [run[len(run) * at // count : len(run) * (at + 1) // count] for at in range(count)]
 
 
-def plane_groups(raster: Raster) -> list[range]:
-    """Runs of neighbouring planes, of about equal length."""
-    rows, columns = tile_shape(raster)
-    cells = min(rows, raster.height) * min(columns, raster.width)
+def choose_layout(raster: Raster) -> Layout:
     runs = _runs(raster)
-    longest = min(max(CHUNK_CELLS * 9 // 8 // (cells + PLANE_OVERHEAD_CELLS), 1), _wanted_length(raster, runs))
-    groups = []
-    for run in runs:
-        count = -(-len(run) // longest)
-        groups += [run[len(run) * at // count : len(run) * (at + 1) // count] for at in range(count)]
-    return groups
-
-
-def modelled_groups(raster: Raster) -> list[range]:
-    """The groups whose planes may be lossy."""
-    return [group for group in plane_groups(raster) if not raster.is_exact(group.start)]
+    chain_length = _wanted_length(raster, runs)
+    # The walk takes a row at a time, so it is slow on short rows.
+    transposed = raster.width < min(MIN_FAST_ROW, raster.height / 2)
+    rows, columns = _tile_shape(raster.height, raster.width, chain_length, transposed)
+    cells = min(rows, raster.height) * min(columns, raster.width)
+    longest = min(max(CHUNK_CELLS * 9 // 8 // (cells + PLANE_OVERHEAD_CELLS), 1), chain_length)
+    groups = [group for run in runs for group in _cut_evenly(run, longest)]
+    return Layout((rows, columns), transposed, groups, [group for group in groups if not raster.is_exact(group.start)])

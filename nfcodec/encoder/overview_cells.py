@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from nfcodec.encoder.layout import tile_shape
+from nfcodec.encoder.layout import choose_layout
 from nfcodec.encoder.source import Source
 from nfcodec.format.header import Band, Raster
 from nfcodec.format.tiling import Box, Tiling
@@ -27,7 +27,7 @@ def overview_rasters(raster: Raster) -> list[Raster]:
     """From the finest to the first that is one tile. They hold no more of the description than validity needs."""
     bands = [Band(nodata=band.nodata, mask=band.mask) for band in raster.bands]
     rasters: list[Raster] = []
-    while not rasters or Tiling(rasters[-1].height, rasters[-1].width, tile_shape(rasters[-1])).tiles > 1:
+    while not rasters or Tiling(rasters[-1].height, rasters[-1].width, choose_layout(rasters[-1]).tile).tiles > 1:
         height, width = raster.reduced_shape(FIRST_FACTOR << len(rasters))
         rasters.append(Raster(width, height, raster.dtype, bands, 3))
     return rasters

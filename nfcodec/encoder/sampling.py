@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nfcodec.encoder.layout import tile_shape
+from nfcodec.encoder.layout import choose_layout
 from nfcodec.encoder.source import Source
 from nfcodec.encoder.streaming import SPAN_BYTES
 from nfcodec.format.tiling import Box
@@ -107,7 +107,7 @@ def sample_windows(source: Source, planes: range, cells: int, side: int = 256, a
     whole = Box(0, 0, raster.height, raster.width)
     if raster.height * raster.width <= cells:
         everything = SampleWindow(whole, source.read(planes, whole))
-        tiles = [everything.crop(box) for box in whole.blocks(*tile_shape(raster))]
+        tiles = [everything.crop(box) for box in whole.blocks(*choose_layout(raster).tile)]
         return Sample(tiles, 1.0, everything.usable_cells())
     rows, columns = _window_shape(whole, side)
     down = -(-raster.height // rows)

@@ -74,16 +74,20 @@ def _too_large(text: bytes) -> bool:
     return len(text) > MAX_HEADER_BYTES or text.count(b"{") + text.count(b"[") > MAX_HEADER_BRACKETS
 
 
+@cache
+def _defaults_of(kind: type[msgspec.Struct]) -> list[tuple[str, object]]:
+    return [(field.name, field.default) for field in msgspec.structs.fields(kind)]
+
+
 def _restore_defaults(value: object) -> None:
     """msgspec leaves out a key only if its value is the default's very object, which a copy of the header has lost."""
     if isinstance(value, msgspec.Struct):
-        defaults = dict(zip(reversed(value.__struct_fields__), reversed(value.__struct_defaults__), strict=False))
-        for name in value.__struct_fields__:
+        for name, default in _defaults_of(type(value)):
             field = getattr(value, name)
-            if isinstance(field, msgspec.Struct | list | dict):
+            if field == default:
+                setattr(value, name, default)
+            elif field:
                 _restore_defaults(field)
-            elif name in defaults and field == defaults[name]:
-                setattr(value, name, defaults[name])
     elif isinstance(value, list | dict):
         for item in value.values() if isinstance(value, dict) else value:
             _restore_defaults(item)

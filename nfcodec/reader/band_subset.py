@@ -48,6 +48,9 @@ class BandSubset(TileProvider):
     def expecting(self, tiles: Callable[[], Iterable[int]], bands: Sequence[int]) -> AbstractContextManager[None]:
         return self._whole.expecting(tiles, [self._bands[band] for band in bands])
 
+    def band_groups(self, bands: Sequence[int]) -> list[list[int]]:
+        return self._whole.band_groups([self._bands[band] for band in bands])
+
     def reduced(self, rows: Axis, columns: Axis) -> tuple[TileProvider, Axis, Axis]:
         coarser, rows, columns = self._whole.reduced(rows, columns)
         if coarser is self._whole:

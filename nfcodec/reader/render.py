@@ -123,23 +123,19 @@ def render(
     def copy(job: tuple[TileOverlap, list[int]]) -> None:
         overlap, positions = job
         for at in positions:
-            band = bands[at]
-            if values.dtype != raster.dtype or reduced:
-                found = tiles.cells(overlap.tile, band, overlap.source)
-                put(
-                    at,
-                    overlap.target,
-                    SampledCells(
-                        found.cells, found.valid() if values.dtype.kind in "fc" and not reduced else found.usable()
-                    ),
-                )
+            is_plain_copy = values.dtype == raster.dtype and not reduced
+            if is_plain_copy and valid is None:
+                values[at][overlap.target] = tiles.values(overlap.tile, bands[at], overlap.source)
                 continue
-            if valid is None:
-                values[at][overlap.target] = tiles.values(overlap.tile, band, overlap.source)
-            else:
-                found = tiles.cells(overlap.tile, band, overlap.source)
+            found = tiles.cells(overlap.tile, bands[at], overlap.source)
+            if is_plain_copy and valid is not None:
                 values[at][overlap.target] = found.cells
                 valid[at][overlap.target] = found.valid()
+            else:
+                keeps_infinities = values.dtype.kind in "fc" and not reduced
+                put(
+                    at, overlap.target, SampledCells(found.cells, found.valid() if keeps_infinities else found.usable())
+                )
 
     if native:
         box = Box(rows.start, columns.start, rows.start + rows.count, columns.start + columns.count)
@@ -150,7 +146,6 @@ def render(
             groups = tiles.band_groups(bands)
             list(ordered_map(copy, ((part, group) for part in tiles.overlaps(box, wrap) for group in groups), threads))
     else:
-        for place, blocks in Sampler(tiles, threads).grid(bands, rows, columns, resampling, wrap):
-            for at, block in enumerate(blocks):
-                put(at, place, block)
+        for block in Sampler(tiles, threads).grid(bands, rows, columns, resampling, wrap):
+            put(*block)
     return Rendered(values, valid)

@@ -3,8 +3,9 @@
 Positions are in source cells from the raster's first corner, so a cell's centre ends in .5.
 """
 
+import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -31,6 +32,15 @@ class SampledCells(NamedTuple):
     valid: np.ndarray
 
 
+class SampledBlock(NamedTuple):
+    position: int  # Of its band, among those that were asked for.
+    place: tuple[slice, slice]  # In the grid.
+    cells: SampledCells
+
+
+Resampler = Callable[[int, int], np.ndarray]  # From a band and a part of it to values. All bands share its set-up.
+
+
 class Sampler:
     def __init__(self, tiles: TileProvider, threads: int) -> None:
         self._tiles = tiles
@@ -40,8 +50,8 @@ class Sampler:
 
     def grid(
         self, bands: Sequence[int], rows: Axis, columns: Axis, resampling: Resampling, wrap: bool
-    ) -> Iterator[tuple[tuple[slice, slice], list[SampledCells]]]:
-        """Blocks of the grid, with their places. With `wrap`, a global raster goes on past its sides."""
+    ) -> Iterator[SampledBlock]:
+        """With `wrap`, a global raster goes on past its sides."""
         whole = Box(0, 0, rows.count, columns.count)
         source_side = BLOCK_TILES * math.isqrt(math.prod(self._tiles.tiling.shape))
         sides = [
@@ -53,9 +63,13 @@ class Sampler:
         # Where the grid is thin, blocks make up for it in length.
         sides = [sides[0] * max(sides[1] // columns.count, 1), sides[1] * max(sides[0] // rows.count, 1)]
 
-        def sample(box: Box) -> tuple[tuple[slice, slice], list[SampledCells]]:
+        def sample(job: tuple[Box, list[int]]) -> list[SampledBlock]:
+            box, positions = job
             place = box.within(whole)
-            return place, self._block(bands, rows.part(place[0]), columns.part(place[1]), resampling, wrap)
+            found = self._block(
+                [bands[at] for at in positions], rows.part(place[0]), columns.part(place[1]), resampling, wrap
+            )
+            return [SampledBlock(at, place, cells) for at, cells in zip(positions, found, strict=True)]
 
         def needed_tiles() -> Iterator[int]:
             if resampling == "nearest" or self._surface:
@@ -65,8 +79,14 @@ class Sampler:
             (left, right) = _reach(columns.edges())
             return (overlap.tile for overlap in self._tiles.overlaps(Box(top, left, bottom, right), wrap=True))
 
+        groups = self._band_groups(bands)
+        jobs = ((box, positions) for box in whole.blocks(*sides) for positions in groups)
         with self._tiles.expecting(needed_tiles, bands):
-            yield from ordered_map(sample, whole.blocks(*sides), self._threads)
+            yield from itertools.chain.from_iterable(ordered_map(sample, jobs, self._threads))
+
+    def _band_groups(self, bands: Sequence[int]) -> list[list[int]]:
+        """A field gives all its bands at once."""
+        return [list(range(len(bands)))] if self._surface else self._tiles.band_groups(bands)
 
     def _block(
         self, bands: Sequence[int], rows: Axis, columns: Axis, resampling: Resampling, wrap: bool
@@ -75,7 +95,7 @@ class Sampler:
         across = columns.centres()
         across = self._tiles.wrapped(across) if wrap else across
         inside = self.inside(down[:, None], across)
-        field_values = None
+        field_values = resampled = None
         blocks = []
         for band in bands:
             if self._raster.bands[band].discrete or resampling == "nearest":
@@ -89,7 +109,8 @@ class Sampler:
                 )
                 blocks.append(self._finish(band, field_values[self._planes(band)], usable))
             else:
-                parts = [self._resampled(band, part, rows, columns, resampling) for part in range(self._raster.parts)]
+                resampled = resampled or self._resampler(rows, columns, resampling)
+                parts = [resampled(band, part) for part in range(self._raster.parts)]
                 shown = self._nearest_grid(band, down, across).valid if self._validity_is_nearest(band) else inside
                 blocks.append(self._finish(band, parts, shown))
         return blocks
@@ -132,35 +153,38 @@ class Sampler:
         cells = self._tiles.cells(overlap.tile, band, overlap.source)
         return cells.numbers(imaginary=part == 1, has_holes=self._has_holes(band) or self._raster.bit_coded)
 
-    def _means(self, band: int, part: int, row_edges: np.ndarray, column_edges: np.ndarray) -> np.ndarray:
-        (top, bottom), (left, right) = (
-            (int(np.floor(edges[0])), int(np.ceil(edges[-1]))) for edges in (row_edges, column_edges)
-        )
-        sums, areas = np.zeros((2, len(row_edges) - 1, len(column_edges) - 1))
-        for overlap in self._tiles.overlaps(Box(top, left, bottom, right), wrap=True):
-            down = top + overlap.target[0].start
-            across = left + overlap.target[1].start
-            add_areas(
-                self._numbers(overlap, band, part),
-                row_edges - down,
-                column_edges - across,
-                sums,
-                areas,
-            )
-        with np.errstate(invalid="ignore"):
-            return np.divide(sums, areas, out=sums)
+    def _averager(self, row_edges: np.ndarray, column_edges: np.ndarray) -> Resampler:
+        top, left = (math.floor(edges[0]) for edges in (row_edges, column_edges))
+        bottom, right = (math.ceil(edges[-1]) for edges in (row_edges, column_edges))
+        overlaps = list(self._tiles.overlaps(Box(top, left, bottom, right), wrap=True))
 
-    def _patch(self, band: int, part: int, box: Box) -> np.ndarray:
-        patch = np.full(box.shape, np.nan)
-        for overlap in self._tiles.overlaps(box, wrap=True):
-            patch[overlap.target] = self._numbers(overlap, band, part)
-        return patch
+        def means(band: int, part: int) -> np.ndarray:
+            sums, areas = np.zeros((2, len(row_edges) - 1, len(column_edges) - 1))
+            for overlap in overlaps:
+                down = top + overlap.target[0].start
+                across = left + overlap.target[1].start
+                add_areas(self._numbers(overlap, band, part), row_edges - down, column_edges - across, sums, areas)
+            with np.errstate(invalid="ignore"):
+                return np.divide(sums, areas, out=sums)
 
-    def _resampled(self, band: int, part: int, rows: Axis, columns: Axis, resampling: Resampling) -> np.ndarray:
+        return means
+
+    def _copier(self, box: Box) -> Resampler:
+        overlaps = list(self._tiles.overlaps(box, wrap=True))
+
+        def copy(band: int, part: int) -> np.ndarray:
+            patch = np.full(box.shape, np.nan)
+            for overlap in overlaps:
+                patch[overlap.target] = self._numbers(overlap, band, part)
+            return patch
+
+        return copy
+
+    def _resampler(self, rows: Axis, columns: Axis, resampling: Resampling) -> Resampler:
         """Area means along an axis that gets coarser, then interpolation along one that does not."""
         averaged = [resampling == "average" or axis.scale > 1 + 1e-9 for axis in (rows, columns)]
         if all(averaged):
-            return self._means(band, part, rows.edges(), columns.edges())
+            return self._averager(rows.edges(), columns.edges())
         edges = []
         positions = []
         for axis, by_area in zip((rows, columns), averaged, strict=True):
@@ -170,11 +194,16 @@ class Sampler:
             edges.append(np.pad(axis.edges(), REACH, "edge") if by_area else np.arange(first, end + 1.0))
             positions.append(np.arange(axis.count) + float(REACH) if by_area else centres - 0.5 - first)
         box = Box(int(edges[0][0]), int(edges[1][0]), int(edges[0][-1]), int(edges[1][-1]))
-        patch = self._means(band, part, *edges) if any(averaged) else self._patch(band, part, box)
-        self._extrapolate(patch, box, not averaged[0], not averaged[1])
-        values = np.empty((rows.count, columns.count))
-        interpolate_grid(patch, *positions, resampling == "cubic", values)
-        return values
+        patch_of = self._averager(*edges) if any(averaged) else self._copier(box)
+
+        def interpolated(band: int, part: int) -> np.ndarray:
+            patch = patch_of(band, part)
+            self._extrapolate(patch, box, not averaged[0], not averaged[1])
+            values = np.empty((rows.count, columns.count))
+            interpolate_grid(patch, *positions, resampling == "cubic", values)
+            return values
+
+        return interpolated
 
     def _extrapolate(self, patch: np.ndarray, box: Box, rows: bool = True, columns: bool = True) -> None:
         """Continue slopes past the raster's edges, so that a plane stays one up to its bounds."""
@@ -196,9 +225,11 @@ class Sampler:
         if self._surface and not nearest:
             runs = [run[start : start + FIELD_POINTS] for run in runs for start in range(0, len(run), FIELD_POINTS)]
 
-        def sample(run: np.ndarray) -> None:
-            for whole, found in zip(blocks, self._points_in_tile(bands, rows[run], columns[run], nearest), strict=True):
-                whole.values[run], whole.valid[run] = found
+        def sample(job: tuple[np.ndarray, list[int]]) -> None:
+            run, positions = job
+            found = self._points_in_tile([bands[at] for at in positions], rows[run], columns[run], nearest)
+            for at, cells in zip(positions, found, strict=True):
+                blocks[at].values[run], blocks[at].valid[run] = cells
 
         def needed_tiles() -> Iterator[int]:
             for run in runs:
@@ -209,7 +240,7 @@ class Sampler:
                 yield from (overlap.tile for overlap in self._tiles.overlaps(box, wrap=True))
 
         with self._tiles.expecting(needed_tiles, bands):
-            list(ordered_map(sample, runs, self._threads))
+            list(ordered_map(sample, itertools.product(runs, self._band_groups(bands)), self._threads))
         return blocks
 
     def _points_in_tile(
@@ -221,6 +252,8 @@ class Sampler:
         field_values = self._surface.values(rows, columns) if self._surface and not nearest else None
         (top, bottom) = _reach(rows)
         (left, right) = _reach(columns)
+        box = Box(top, left, bottom, right)
+        patch_of = self._copier(box)
         everywhere = np.ones(len(rows), bool)
         for band in bands:
             if nearest or self._raster.bands[band].discrete:
@@ -235,9 +268,8 @@ class Sampler:
                 yield self._finish(band, field_values[self._planes(band)], usable)
             else:
                 parts = np.empty((self._raster.parts, len(rows)))
-                box = Box(top, left, bottom, right)
                 for part, values in enumerate(parts):
-                    self._extrapolate(patch := self._patch(band, part, box), box)
+                    self._extrapolate(patch := patch_of(band, part), box)
                     interpolate_points(patch, rows - (0.5 + top), columns - (0.5 + left), True, values)
                 yield self._finish(band, parts, everywhere)
 

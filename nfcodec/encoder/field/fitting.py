@@ -10,7 +10,7 @@ from nfcodec.encoder.field.design import FieldDesign, placement
 from nfcodec.encoder.field.plan import FieldPlan
 from nfcodec.encoder.field.training_points import Points, TrainingPoints
 from nfcodec.encoder.job import EncodingJob
-from nfcodec.encoder.layout import plane_groups, tile_shape
+from nfcodec.encoder.layout import choose_layout
 from nfcodec.errors import NfzError
 from nfcodec.format.field import FieldSurface, coordinates
 from nfcodec.format.header import Field, Group, Header, Notes, Plane
@@ -51,8 +51,9 @@ class FieldFitter:
         self.rng = np.random.default_rng(job.options["seed"])
         field = placement(raster, job.options["coordinates"])
         self.design = FieldDesign.of(job.options, field, raster.data_planes)
-        groups = [Group([Plane() for _ in group]) for group in plane_groups(raster)]
-        self._header = Header(raster, groups, field, Notes(), tile_shape(raster))
+        layout = choose_layout(raster)
+        groups = [Group([Plane() for _ in group]) for group in layout.groups]
+        self._header = Header(raster, groups, field, Notes(), layout.tile)
         self.points = TrainingPoints(job, ChunkLayout(self._header), self.rng)
         if not len(self.points.cells.rows):
             raise NfzError(f"{job.source.name} has no valid cells to train a field on; use the default preset")

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nfcodec.encoder.assembly import EncodedRaster
-from nfcodec.encoder.layout import plane_groups, tile_shape
+from nfcodec.encoder.layout import Layout, choose_layout
 from nfcodec.encoder.multiscale.plan import MultiscalePlan
 from nfcodec.encoder.multiscale.plane_encoder import PlaneStats
 from nfcodec.encoder.multiscale.quantizer_config import ErrorTarget, QuantizerConfig, configs_for
@@ -16,7 +16,7 @@ from nfcodec.encoder.plan import Plan
 from nfcodec.encoder.source import Source
 from nfcodec.encoder.weight_rounding import round_network, with_fastest_arithmetic
 from nfcodec.format.container import Front, pack_front
-from nfcodec.format.header import Group, Header, Notes, Plane, Raster, round_to_digits
+from nfcodec.format.header import Group, Header, Notes, Plane, round_to_digits
 from nfcodec.format.multiscale.heads import HEADS
 from nfcodec.format.network.weights import StoredNetwork, unpack_network
 
@@ -33,14 +33,14 @@ class _Encoder:
         self._encode = encode
         self.budget = base.size * MAX_SHARE / (1 - MAX_SHARE)
         header = base.front.header
-        self._modelled = [plane for plane in range(header.raster.planes) if not header.raster.is_exact(plane)]
+        self._modelled = {at: plane for at, plane in enumerate(header.planes) if not header.raster.is_exact(at)}
         self._shares_networks = self.budget < MIN_BYTES_FOR_NETWORKS and all(
-            header.planes[plane].network is not None and not header.planes[plane].guides for plane in self._modelled
+            plane.network is not None and not plane.guides for plane in self._modelled.values()
         )
-        ranges = [span[1] - span[0] for plane in self._modelled if (span := header.planes[plane].range)]
+        ranges = [plane.range[1] - plane.range[0] for plane in self._modelled.values() if plane.range]
         self.extent = min(max(ranges, default=0.0), 1e300)
 
-    def _networks(self, raster: Raster) -> tuple[list[StoredNetwork], list[Group]]:
+    def _networks(self, layout: Layout) -> tuple[list[StoredNetwork], list[Group]]:
         header = self._front.header
         if self._shares_networks:
             pairs = zip(self._front.networks, header.networks, strict=True)
@@ -52,7 +52,7 @@ class _Encoder:
                 Group([Plane(p.network, chained=p.chained) for p in group.planes]) for group in header.groups
             ]
         hidden = SHAPES[2 if self.budget >= MIN_BYTES_FOR_NETWORKS else 0]
-        kinds = [[is_chained(at, len(group)) for at in range(len(group))] for group in plane_groups(raster)]
+        kinds = [[is_chained(at, len(group)) for at in range(len(group))] for group in layout.groups]
         groups = [Group([Plane(int(chained), chained=chained) for chained in group]) for group in kinds]
         rounded = [round_network(starting_network(hidden, chained), "int8") for chained in (False, True)]
         return list(map(with_fastest_arithmetic, rounded)), groups
@@ -60,7 +60,8 @@ class _Encoder:
     def encode(self, source: Source, bound: float) -> EncodedRaster:
         raster = source.raster
         dtype = raster.plane_type(0)
-        networks, groups = self._networks(raster)
+        layout = choose_layout(raster)
+        networks, groups = self._networks(layout)
         plain = QuantizerConfig(ErrorTarget(bound), self._front.header.notes.sea_level)
         bits = 8 * self.budget / raster.cells
         config = replace(
@@ -68,7 +69,7 @@ class _Encoder:
         )
         stats = PlaneStats(None, np.zeros(0))
         plane_stats = [stats if plane in self._modelled else None for plane in range(raster.planes)]
-        tile = self._front.header.tile if self._shares_networks else tile_shape(raster)
+        tile = self._front.header.tile if self._shares_networks else layout.tile
         header = Header(raster, groups, config.model, Notes(), tile, transposed=self._front.header.transposed)
         plan = MultiscalePlan(header, networks, b"", config, plane_stats, borrows_networks=self._shares_networks)
         return self._encode(source, plan)

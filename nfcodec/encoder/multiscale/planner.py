@@ -3,7 +3,6 @@
 from functools import lru_cache
 
 from nfcodec.encoder.job import EncodingJob
-from nfcodec.encoder.layout import is_transposed, modelled_groups, plane_groups, tile_shape
 from nfcodec.encoder.multiscale.plan import MultiscalePlan
 from nfcodec.encoder.multiscale.plane_encoder import PlaneStats
 from nfcodec.encoder.multiscale.quantizer_config import ErrorTarget, QuantizerConfig, configs_for
@@ -41,7 +40,7 @@ class _Planner:
         self._job = job
         self._dtype = job.raster.plane_type(0)
         self._analysis = SampleAnalysis(job.source, SAMPLE_CELLS[options["effort"]], job.threads)
-        groups = modelled_groups(job.raster)
+        groups = self._analysis.layout.modelled_groups
         self._kinds = {is_chained(position, len(group)) for group in groups for position in (0, len(group) - 1)}
         self._long_chains = self._kinds == {True}
         # A user who shapes the training gets its result, whether or not it pays.
@@ -132,12 +131,13 @@ class _Planner:
 
     def _plan(self, config: QuantizerConfig, networks: Networks, notes: Notes) -> MultiscalePlan:
         raster = self._job.raster
+        layout = self._analysis.layout
         # Seams pass through float64, which cannot hold every 64-bit integer.
         narrowing = 0.0 if self._dtype.name in ("int64", "uint64") else config.seam_narrowing
         seam_step = round_to_digits(config.target.nominal_step(self._dtype) * narrowing, 2)
         groups = []
         plane_stats: list[PlaneStats | None] = []
-        for members in plane_groups(raster):
+        for members in layout.groups:
             if raster.is_exact(members.start):
                 groups.append(Group([Plane() for _ in members], 0.0))
                 plane_stats += [None] * len(members)
@@ -152,9 +152,9 @@ class _Planner:
             raster=raster,
             groups=groups,
             model=config.model,
-            tile=tile_shape(raster),
+            tile=layout.tile,
             notes=notes,
-            transposed=is_transposed(raster),
+            transposed=layout.transposed,
         )
         stored = [tuned.stored for tuned in networks.values()]
         return MultiscalePlan(header, stored, b"", config, plane_stats, overviews=self._job.overview_rasters())

@@ -7,7 +7,7 @@ import numpy as np
 
 from nfcodec.encoder.error_stats import ErrorStats
 from nfcodec.encoder.exact_planes import exact_plane, raw_plane
-from nfcodec.encoder.layout import is_transposed, modelled_groups, tile_shape
+from nfcodec.encoder.layout import choose_layout
 from nfcodec.encoder.multiscale.lattice import float_lattice, last_place, near_lattice, typical_last_place
 from nfcodec.encoder.multiscale.plan import SMALLEST_NETWORK_BYTES
 from nfcodec.encoder.multiscale.plane_encoder import PlaneStats
@@ -19,6 +19,7 @@ from nfcodec.format.zones import extremes
 
 MAX_SAMPLED_GROUPS = 6  # More are taken to be like the nearest sampled one.
 UNTRAINED_SAMPLE_CELLS = 2**21
+PLANES_PER_QUICK_GROUP = 16 * LONG_CHAIN  # However small its window, a trial of a plane takes a good part of its time.
 # Estimates come from a probe: a thinned sample of small blocks.
 WINDOW_SIDE = 256
 PROBE_SIDE = 128
@@ -98,24 +99,33 @@ def _without_model(
     return replace(stats, repetitive=zstd_bytes < 1.2 * model_bytes)
 
 
+def _sampled_groups(groups: list[range], window_cells: int, cells: int) -> list[range]:
+    """Evenly spread ones, whose windows fit in `cells`. For a quick look, those of long chains are cut short."""
+    longest = max(map(len, groups), default=1)
+    count = min(len(groups), MAX_SAMPLED_GROUPS, max((cells or UNTRAINED_SAMPLE_CELLS) // (window_cells * longest), 1))
+    shortened = not cells and longest > LONG_CHAIN
+    if shortened:
+        count = min(count, max(sum(map(len, groups)) // PLANES_PER_QUICK_GROUP, 1))
+    picked = [groups[int((at + 0.5) * len(groups) / count)] for at in range(count)]
+    return [group[:LONG_CHAIN] for group in picked] if shortened else picked
+
+
 class SampleAnalysis:
     def __init__(self, source: Source, cells: int, threads: int) -> None:
         """`cells` bounds the sample, over all planes. 0 asks for a quick look, with no training to follow."""
         raster = source.raster
         self._threads = threads
         self._dtype = raster.plane_type(0)
-        modelled = modelled_groups(raster)
-        side = min(max(tile_shape(raster)), WINDOW_SIDE)
-        window_cells = min(side**2, raster.height * raster.width) * max(map(len, modelled), default=1)
-        count = min(len(modelled), MAX_SAMPLED_GROUPS, max((cells or UNTRAINED_SAMPLE_CELLS) // window_cells, 1))
-        picks = ((np.arange(count) + 0.5) * len(modelled) / max(count, 1)).astype(int)
-        self.groups = [modelled[pick] for pick in np.unique(picks)]
+        self.layout = choose_layout(raster)
+        modelled = self.layout.modelled_groups
+        side = min(max(self.layout.tile), WINDOW_SIDE)
+        self.groups = _sampled_groups(modelled, min(side**2, raster.height * raster.width), cells)
         planes = max(sum(map(len, self.groups)), 1)
         self._sampled_share = planes / max(sum(map(len, modelled)), 1)
         probe_cells = max(min(MAX_PROBE_CELLS // planes, cells or raster.height * raster.width // 16), PROBE_SIDE**2)
         plane_cells = (cells or UNTRAINED_SAMPLE_CELLS) // planes
         self._samples = [sample_windows(source, group, plane_cells, side) for group in self.groups]
-        if is_transposed(raster):
+        if self.layout.transposed:
             self._samples = [sample.transposed() for sample in self._samples]
         self._probes = [sample.thinned(probe_cells, PROBE_SIDE) for sample in self._samples]
         self._stats: dict[int, PlaneStats | None] = {}
@@ -165,8 +175,12 @@ class SampleAnalysis:
         ]
 
     def glimpse(self, config: QuantizerConfig) -> list[TrialEncoder]:
-        """Like `trial_encoders`, with just enough cells for a few thousand training samples."""
-        return self._trial_encoders(config, [probe.thinned(GLIMPSE_CELLS, PROBE_SIDE) for probe in self._probes])
+        """Like `trial_encoders`, with just enough cells for a few thousand training samples.
+
+        Their scales lead to the whole raster, with the planes that were not sampled.
+        """
+        glimpses = [probe.thinned(GLIMPSE_CELLS, PROBE_SIDE) for probe in self._probes]
+        return self._trial_encoders(config, [one._replace(scale=one.scale / self._sampled_share) for one in glimpses])
 
     def estimate(self, config: QuantizerConfig, heads: HeadsByKind, whole_sample: bool = False) -> Estimate:
         trials = self.trial_encoders(config, whole_sample)

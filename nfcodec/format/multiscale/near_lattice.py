@@ -87,7 +87,7 @@ class NearLattice(Scaling):
         if cursor.remaining:
             if (count := cursor.varint()) > len(points):
                 raise FormatError("it lists more cells than it has")
-            gaps, differences = unpack_integers(cursor.take(cursor.remaining), np.repeat([0, 1], count)).reshape(2, -1)
+            gaps, differences = unpack_integers(cursor.rest(), np.repeat([0, 1], count)).reshape(2, -1)
             places = np.cumsum(gaps + 1) - 1
             if count and (gaps.min() < 0 or max(gaps.max(), places[-1]) >= len(points)):
                 raise FormatError("a listed cell is outside its tile")

@@ -25,6 +25,7 @@ from nfcodec.gdal.geotiff import BLOCK, Validity, block_shape, create, interleav
 from nfcodec.gdal.many_bands import quickened
 from nfcodec.gdal.sidecar import SUFFIX, describe_in_sidecar
 from nfcodec.raster.georeferencing import window_of
+from nfcodec.raster.strips import Strip, strips_of
 from nfcodec.reader.render import Rendered
 from nfcodec.runtime.progress import Progress, reported
 
@@ -62,21 +63,13 @@ class RasterWriter:
         rows = min(STRIP_BYTES // (raster.raw_bytes // raster.height), BLOCK * max(WIDE_ROW // raster.width, 1))
         return 0 if driver.is_tiled or rows < MIN_ROWS else 1 << (rows.bit_length() - 1)
 
-    def _strips(self, stage: str) -> Iterator[tuple[range, Box]]:
-        """Bands and a box of whole blocks that hold about STRIP_BYTES."""
+    def _strips(self, stage: str) -> Iterator[Strip]:
         raster = self.raster
         if self._whole_rows:
             boxes = Box(0, 0, raster.height, raster.width).blocks(self._whole_rows, raster.width)
             strips = [(range(len(raster.bands)), box) for box in boxes]
-            return reported(strips, stage, len(strips), self.progress)
-        (rows, columns) = self._block
-        count = len(raster.bands)
-        blocks = STRIP_BYTES // (rows * columns * np.dtype(raster.dtype).itemsize)
-        together = count if interleaved(raster) else min(max(blocks, 1), count)
-        blocks = max(blocks // together, 1)
-        across = -(-raster.width // columns)
-        boxes = Box(0, 0, raster.height, raster.width).blocks(rows * max(blocks // across // 4, 1), columns * blocks)
-        strips = [(range(count)[first : first + together], box) for box in boxes for first in range(0, count, together)]
+        else:
+            strips = strips_of(raster, self._block, STRIP_BYTES // np.dtype(raster.dtype).itemsize, interleaved(raster))
         return reported(strips, stage, len(strips), self.progress)
 
     @property

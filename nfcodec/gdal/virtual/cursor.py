@@ -30,41 +30,45 @@ class TiffCursor:
 
     def after_fork(self) -> None:
         self._pool = ThreadPoolExecutor(self._threads)
-        self._pending: dict[int, Future[bytes]] = {}
+        self._pending: dict[range, Future[dict[int, bytes]]] = {}
 
-    def _make_one(self, block: int) -> bytes:
-        ((_, data),) = self.tiff.make([block], threads=1)
-        return data
+    def _make(self, batch: range) -> dict[int, bytes]:
+        return dict(self.tiff.make(batch, self._threads if len(batch) > 1 else 1))
 
     def _read_ahead(self, blocks: list[int]) -> None:
         in_order = blocks[0] - 1 in self._last and len(blocks) == blocks[-1] - blocks[0] + 1
-        count = max(len(blocks), 2 * self._threads)
+        count = max(len(blocks), 2 * self._threads, len(self.tiff.batch_of(blocks[0])))
         count = min(count, MAX_READ_AHEAD_BYTES // len(self.tiff.slot(blocks[0])))
-        wanted = range(blocks[0], min(blocks[-1] + 1 + count, self.tiff.blocks))
+        end = min(blocks[-1] + 1 + count, self.tiff.blocks)
         pending = self._pending
         self._pending = {}
-        if in_order and self._reads_ahead:
-            for block in wanted:
-                future = pending.pop(block) if block in pending else self._pool.submit(self._make_one, block)
-                self._pending[block] = future
+        block = blocks[0]
+        while in_order and self._reads_ahead and block < end:
+            batch = self.tiff.batch_of(block)
+            self._pending[batch] = pending.pop(batch) if batch in pending else self._pool.submit(self._make, batch)
+            block = batch.stop
         for future in pending.values():
             future.cancel()
+
+    def _block(self, block: int) -> bytes:
+        with suppress(FormatError):  # The damage may be in another block of its batch.
+            if future := self._pending.get(self.tiff.batch_of(block)):
+                return future.result()[block]
+        try:
+            return self._make(range(block, block + 1))[block]
+        except FormatError as error:
+            self._on_damage(error)
+            return bytes(len(self.tiff.slot(block)))
 
     def _blocks(self, blocks: list[int]) -> dict[int, bytes]:
         found = {block: self._last[block] for block in blocks if block in self._last}
         if not (missing := [block for block in blocks if block not in found]):
             return found
         self._read_ahead(missing)
+        unexpected = [block for block in missing if self.tiff.batch_of(block) not in self._pending]
         with suppress(FormatError):  # The rest are then made one by one, to find which are damaged.
-            found.update(self.tiff.make([block for block in missing if block not in self._pending], self._threads))
-        for block in missing:
-            try:
-                if block not in found:
-                    future = self._pending.pop(block, None)
-                    found[block] = future.result() if future else self._make_one(block)
-            except FormatError as error:
-                self._on_damage(error)
-                found[block] = bytes(len(self.tiff.slot(block)))
+            found.update(self.tiff.make(unexpected, self._threads))
+        found |= {block: self._block(block) for block in missing if block not in found}
         self._last = {missing[-1]: found[missing[-1]]}
         return found
 

@@ -6,6 +6,7 @@ turn a failed read into zeros.
 """
 
 import bisect
+import itertools
 import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -30,6 +31,7 @@ FIRST_READ_BYTES = 2**17  # Of GDAL's, at most. Opening the file must decode not
 COMPUTED_BLOCKS = {2: 64, 4: 64}
 OVERVIEW_BLOCK = 256
 MAX_FETCH_BYTES = 2**25
+BATCH_BYTES = 2**22  # Enough bands of a small grid for several threads to decode.
 TABLE_ENTRY = np.dtype("<u8")
 
 
@@ -163,22 +165,31 @@ class VirtualTiff:
         layer, tile = divmod(block - int(self._first_blocks[number]), image.tiling.tiles)
         return _Region(image, image.layers[layer], image.tiling.box(tile), [block])
 
+    def batch_of(self, block: int) -> range:
+        """The blocks that are best made with it. Where each band is one block, that is many bands."""
+        number = bisect.bisect(self._first_blocks, block) - 1
+        image = self._images[number]
+        first = int(self._first_blocks[number])
+        count = max(BATCH_BYTES // image.slot_bytes, 1) if image.tiling.tiles == 1 else 1
+        start = block - (block - first) % count
+        return range(start, min(start + count, first + image.blocks))
+
     def _regions(self, blocks: Sequence[int]) -> list[_Region]:
-        """Neighbours are joined along rows, and then equal rows are."""
+        """Neighbours are joined along rows, then equal rows are, and then equal rectangles of neighbouring bands."""
         regions = list(map(self._region_of, sorted(blocks)))
-        for follows in (_is_beside, _is_below):
+        for follows in (_is_beside, _is_below, _is_next_band):
             joined: list[_Region] = []
             for region in regions:
                 last = joined[-1] if joined else None
                 if (
                     last
                     and last.image is region.image
-                    and last.bands == region.bands
-                    and follows(last.box, region.box)
-                    and len(last.numbers + region.numbers) * last.image.slot_bytes <= MAX_FETCH_BYTES
+                    and follows(last, region)
+                    and (len(last.numbers) + len(region.numbers)) * last.image.slot_bytes <= MAX_FETCH_BYTES
                 ):
                     box = Box(last.box.top, last.box.left, region.box.bottom, region.box.right)
-                    joined[-1] = last._replace(box=box, numbers=last.numbers + region.numbers)
+                    last.numbers.extend(region.numbers)
+                    joined[-1] = _Region(last.image, range(last.bands.start, region.bands.stop), box, last.numbers)
                 else:
                     joined.append(region)
             regions = joined
@@ -192,15 +203,22 @@ class VirtualTiff:
             columns = Axis(0, self._shape[1] / width, box.shape[1], box.left)
             cells = self._fetch(bands, rows, columns, image.is_mask, threads)
             cells = cells * np.uint8(255) if image.is_mask else cells
-            for number, part in zip(numbers, box.blocks(*image.tiling.shape), strict=True):
-                block = np.zeros((*image.tiling.shape, len(bands)), cells.dtype.newbyteorder("<"))
-                block[: part.shape[0], : part.shape[1]] = cells[:, *part.within(box)].transpose(1, 2, 0)
+            layers = cells.reshape(-1, len(image.layers[0]), *box.shape)
+            parts = itertools.product(layers, box.blocks(*image.tiling.shape))
+            for number, (layer, part) in zip(numbers, parts, strict=True):
+                block = np.zeros((*image.tiling.shape, len(layer)), cells.dtype.newbyteorder("<"))
+                block[: part.shape[0], : part.shape[1]] = layer[:, *part.within(box)].transpose(1, 2, 0)
                 yield number, zlib.compress(block.data, 0).ljust(image.slot_bytes, b"\0")
 
 
-def _is_beside(box: Box, other: Box) -> bool:
-    return (box.top, box.right) == (other.top, other.left)
+def _is_beside(first: _Region, second: _Region) -> bool:
+    return (first.bands, first.box.top, first.box.right) == (second.bands, second.box.top, second.box.left)
 
 
-def _is_below(box: Box, other: Box) -> bool:
-    return (box.left, box.right, box.bottom) == (other.left, other.right, other.top)
+def _is_below(first: _Region, second: _Region) -> bool:
+    same_columns = (first.box.left, first.box.right) == (second.box.left, second.box.right)
+    return same_columns and (first.bands, first.box.bottom) == (second.bands, second.box.top)
+
+
+def _is_next_band(first: _Region, second: _Region) -> bool:
+    return (first.bands.stop, first.box) == (second.bands.start, second.box)

@@ -1,0 +1,21 @@
+"""Cuts a raster into parts of bounded size, for a file that stores it in blocks."""
+
+from nfcodec.format.header import Raster
+from nfcodec.format.tiling import Box
+
+Strip = tuple[range, Box]  # Some bands of a box.
+NARROW_SHARE = 4  # A narrow raster takes several rows of blocks at a time, up to this fraction of a strip.
+
+
+def strips_of(raster: Raster, block: tuple[int, int], cells: int, all_bands: bool = False) -> list[Strip]:
+    """Each has whole blocks, and about `cells` cells. It takes more bands first, and then more blocks."""
+    count = len(raster.bands)
+    rows = min(block[0], raster.height)
+    columns = min(block[1], raster.width)
+    blocks = cells // (rows * columns)
+    together = count if all_bands else min(max(blocks, 1), count)
+    blocks = max(blocks // together, 1)
+    across = -(-raster.width // columns)
+    whole = Box(0, 0, raster.height, raster.width)
+    boxes = whole.blocks(rows * max(blocks // across // NARROW_SHARE, 1), columns * blocks)
+    return [(range(count)[first : first + together], box) for box in boxes for first in range(0, count, together)]
