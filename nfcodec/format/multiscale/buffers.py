@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nfcodec.format.multiscale.chain import NO_CHAIN, Chain
 from nfcodec.format.multiscale.pyramid import Pyramid
 
 # A training sample's columns after its inputs, with lengths in bin widths.
@@ -66,6 +67,7 @@ class EarlierPlanes(NamedTuple):
     second: Pyramid
     # In a chain, the first is the plane before, and the second has the reference as its contexts.
     chained: bool
+    chain: Chain = NO_CHAIN
 
 
 class Workspace(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 
 from nfcodec.errors import FormatError
 from nfcodec.format.wire import Cursor, signed_varint
-from nfcodec.jit.decorators import kernel
+from nfcodec.jit.decorators import subroutine
 from nfcodec.jit.lanes import clamp, load, nearest, repeated, store
 from nfcodec.jit.vectors import LANES
 
@@ -39,19 +39,31 @@ class Reference(NamedTuple):
         return cls(tuple(back for back, _ in terms), tuple(weight for _, weight in terms), shift)
 
 
-@kernel
-def sum_planes(history: np.ndarray, starts: np.ndarray, weights: np.ndarray, first: int, reference: np.ndarray) -> None:
-    """From `first` on. Each term's plane is at its start in `history`."""
+class Chain(NamedTuple):
+    """A Reference as the walk takes it."""
+
+    history: np.ndarray  # The whole contexts of the chain's planes, one after another.
+    starts: np.ndarray  # Where each term's plane is in that, and last where the current plane goes.
+    weights: np.ndarray  # float32.
+
+
+NO_CHAIN = Chain(np.zeros(0, np.float32), np.zeros(0, np.int64), np.zeros(0, np.float32))
+
+
+@subroutine
+def sum_planes(chain: Chain, first: int, reference: np.ndarray) -> None:
+    """From `first` on."""
     for at in range(first, len(reference), LANES):
         total = repeated(0.0)
-        for term in range(len(starts)):
-            total += load(history, starts[term] + at) * weights[term]
+        for term in range(len(chain.weights)):
+            total += load(chain.history, chain.starts[term] + at) * chain.weights[term]
         total = clamp(total, -MAX_REFERENCE, MAX_REFERENCE)
         store(reference, at, nearest(total * REFERENCE_FRACTIONS) * (1 / REFERENCE_FRACTIONS))
 
 
-@kernel
-def add_reference(left: np.ndarray, reference: np.ndarray, first: int, contexts: np.ndarray) -> None:
+@subroutine
+def add_reference(chain: Chain, first: int, reference: np.ndarray, left: np.ndarray) -> None:
     """From `first` on, turn what the reference `left` back into whole contexts."""
+    start = chain.starts[len(chain.weights)]
     for at in range(first, len(reference), LANES):
-        store(contexts, at, load(left, at) + load(reference, at))
+        store(chain.history, start + at, load(left, at) + load(reference, at))

@@ -14,6 +14,7 @@ from nfcodec.format.multiscale.buffers import (
     WalkPlane,
     Workspace,
 )
+from nfcodec.format.multiscale.chain import add_reference, sum_planes
 from nfcodec.format.multiscale.features import (
     BORDER,
     CENTRES,
@@ -166,8 +167,11 @@ def walk(
     top_grid = len(work.grids) - 1
     at = grid_of(work.grids, top_grid).origin
     work.pyramid.context[at] = plane.levels[0, 0]
+    # Where the grids that are walked begin.
+    first = grid_of(work.grids, last_grid - 1).end // LANES * LANES if last_grid else 0
     if earlier is not None:  # noqa: SIM102  # That needs a test of its own.
         if earlier.chained:
+            sum_planes(earlier.chain, first, earlier.second.context)
             work.pyramid.context[at] -= earlier.second.context[at]
     work.pyramid.correction[at] = 0.0
     for grid_number in range(top_grid - 1, last_grid - 1, -1):
@@ -200,3 +204,6 @@ def walk(
     if last_grid and plane.has_holes:
         # The planes that this one guides see its grids as a whole walk leaves them.
         relax_holes(work.pyramid.context, grid_of(work.grids, last_grid), plane.roles)
+    if earlier is not None:  # noqa: SIM102
+        if earlier.chained:
+            add_reference(earlier.chain, first, earlier.second.context, work.pyramid.context)

@@ -19,7 +19,7 @@ from nfcodec.format.multiscale.buffers import (
     WalkPlane,
     Workspace,
 )
-from nfcodec.format.multiscale.chain import Reference, add_reference, sum_planes
+from nfcodec.format.multiscale.chain import Chain, Reference
 from nfcodec.format.multiscale.features import GROUND_VALUES, INPUTS, INPUTS_PER_GUIDE, MAX_GUIDES, NEIGHBOURS
 from nfcodec.format.multiscale.heads import ALL_INPUTS, Heads
 from nfcodec.format.multiscale.pyramid import Pyramid, grid_table
@@ -106,14 +106,12 @@ class Walker:
                 array.fill(0)
         return self._pyramids[slot]
 
-    def _summed(self, reference: Reference, first: int) -> np.ndarray:
-        starts = np.array([(len(self._walked) - back) * self._size for back in reference.planes_back], np.int64)
-        weights = np.array([weight / 2**reference.shift for weight in reference.weights], np.float32)
-        contexts = scratch("reference", self._size, np.float32)
-        sum_planes(self._history, starts, weights, first, contexts)
-        return contexts
+    def _chain(self, reference: Reference) -> Chain:
+        starts = [(self.position - back) * self._size for back in (*reference.planes_back, 0)]
+        weights = [weight / 2**reference.shift for weight in reference.weights]
+        return Chain(self._history, np.array(starts, np.int64), np.array(weights, np.float32))
 
-    def _earlier_planes(self, heads: Heads, reference: Reference | None, first: int) -> EarlierPlanes | None:
+    def _earlier_planes(self, heads: Heads, reference: Reference | None) -> EarlierPlanes | None:
         guides = (heads.networks.sizes[0] - INPUTS) // INPUTS_PER_GUIDE
         if not guides:
             return None
@@ -122,8 +120,10 @@ class Walker:
             return EarlierPlanes(before, self._pyramid(2) if guides > 1 else before, chained=False)
         # Before a chain's first plane, the contexts are zeros, as the corrections are.
         contexts = self.contexts_of(self.position - 1) if self.position else before.context
-        summed = self._summed(reference, first)
-        return EarlierPlanes(Pyramid(contexts, before.correction), Pyramid(summed, summed), chained=True)
+        summed = scratch("reference", self._size, np.float32)
+        return EarlierPlanes(
+            Pyramid(contexts, before.correction), Pyramid(summed, summed), True, self._chain(reference)
+        )
 
     def _walk(
         self,
@@ -135,9 +135,8 @@ class Walker:
         last_grid: int = 0,
     ) -> None:
         last_grid = min(last_grid, len(self._grids) - 1)
-        first = int(self._grids[last_grid - 1, -1]) // LANES * LANES if last_grid else 0
         own = self._pyramid(0)
-        earlier = self._earlier_planes(heads, reference, first)
+        earlier = self._earlier_planes(heads, reference)
         count = unit_count(heads.networks)
         units = scratch("units", count, np.float32)
         work = Workspace(
@@ -150,10 +149,8 @@ class Walker:
             self._offsets,
         )
         walk(plane, heads, work, earlier, stream, encoder, last_grid)
-        if self.chain_length and earlier:
-            add_reference(own.context, earlier.second.context, first, self.contexts_of(self.position))
-        elif self.chain_length:
-            self.contexts_of(self.position)[first:] = own.context[first:]
+        if self.chain_length and not earlier:
+            self.contexts_of(self.position)[:] = own.context
 
     def decode(
         self, plane: WalkPlane, heads: Heads, reference: Reference | None, corrections: bytes | None, last_grid: int
