@@ -15,11 +15,12 @@ from pathlib import Path
 import numpy as np
 import rasterio
 from distributed import LocalCluster
-from pipelines import command, mirrored
+from pipelines import command, filled_tile, mirrored
 from tables import markdown
 from timing import timed
 
 import nfcodec
+from nfcodec.format.container import front_length, pack_front, parse_front
 
 MANY_SIDE = 100
 OPEN_MANY = """
@@ -38,16 +39,12 @@ def place(top, left):
 
 def many_files(tile):
     """Copies of one small file, with only its place changed."""
-    from dataclasses import replace
-
-    from nfcodec.format.container import front_length, pack_front, parse_front
-
     data = nfcodec.encode(tile[:32, :32], effort=0, **place(0, 0))
     front = parse_front(data)
     Path("many").mkdir()
     for row, column in np.ndindex(MANY_SIDE, MANY_SIDE):
         front.header.raster.transform = tuple(place(32 * row, 32 * column)["transform"][:6])
-        Path(f"many/{row}-{column}.nfz").write_bytes(pack_front(replace(front)) + data[front_length(data) :])
+        Path(f"many/{row}-{column}.nfz").write_bytes(pack_front(front) + data[front_length(data) :])
     found = subprocess.check_output([sys.executable, "-c", OPEN_MANY], text=True).strip()
     yield f"open a mosaic of {MANY_SIDE**2:,} files and read across four, with 256 descriptors", found
 
@@ -112,9 +109,7 @@ def cluster():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tile", type=Path)
-    with rasterio.open(parser.parse_args().tile) as dataset:
-        tile = dataset.read(1, masked=True)
-    tile = tile.filled(tile.mean())
+    tile = filled_tile(parser.parse_args().tile)
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         write_tiles(tile, 10)

@@ -42,6 +42,12 @@ def command(*arguments, repeats=1, **environment):
     )
 
 
+def filled_tile(path):
+    with rasterio.open(path) as dataset:
+        tile = dataset.read(1, masked=True)
+    return tile.filled(tile.mean())
+
+
 def mirrored(tile, rows, columns):
     """The tile, mirrored out to any size, with a little noise so that no part repeats."""
     folded = [
@@ -168,9 +174,7 @@ def main():
     parser.add_argument("--side", type=int, default=16384)
     arguments = parser.parse_args()
     source = arguments.tile.absolute()
-    with rasterio.open(source) as dataset:
-        tile = dataset.read(1, masked=True)
-    tile = tile.filled(tile.mean()).astype("float32")
+    tile = filled_tile(source).astype("float32")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         rows = [*commands(source), *reading(), *threads(tile), *large(tile, arguments.side)]

@@ -13,7 +13,7 @@ import nfcodec
 from nfcodec.format.entropy.rans import NO_CODE, SHIFT_UNIT
 from nfcodec.format.entropy.rans_reading import OpenStream, read_indices
 from nfcodec.format.entropy.rans_writing import write_stream
-from nfcodec.format.entropy.tables import OFFSETS, SPREADS, TAILS, TOKENS
+from nfcodec.format.entropy.tables import OFFSETS, SPREADS, TAILS, TOKENS, token_bounds
 from nfcodec.format.multiscale.features import FAR_INPUTS, MIDDLE_INPUTS
 from nfcodec.format.multiscale.heads import HEADS
 from nfcodec.format.network.weights import unpack_network
@@ -44,6 +44,12 @@ def test_streams_read_back_in_vectors_singly_and_by_the_spec(read_row, seed, sta
     read_row(opened.stream, np.where(coded, codes, NO_CODE).astype("int32"), found, ROW)
     opened.check_end()
     assert np.array_equal(found[coded], indices[coded])
+
+
+def test_the_bounds_of_every_table_rise_so_that_counting_finds_a_token():
+    bounds = token_bounds()[:-1].reshape(-1, TOKENS).astype(int)
+    assert (bounds[:, 0] == 2**15 - 1).all() and (bounds[:, 1:] < 2**15 - 1).all()
+    assert (np.diff(bounds[:, 1:]) >= 0).all()
 
 
 def used_inputs(cells, **options):
