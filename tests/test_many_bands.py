@@ -5,13 +5,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
+import xarray
+from affine import Affine
 from make_conformance import steps
 from surgery import with_damaged_tile
-from terrain import write
+from terrain import UTM, terrain, write
 
 import nfcodec
 from nfcodec.encoder.multiscale.plane_encoder import PlaneEncoder
+from nfcodec.gdal.virtual.cursor import TiffCursor
+from nfcodec.gdal.virtual.presentation import virtual_tiff
 from nfcodec.reader.file import NfzFile
+from nfcodec.reader.file_tiles import FileTiles
 
 COUNT = 600
 SCATTERED = [590, 3, 301, 3, 250, 2]  # From every chain, in no order. The third is all nodata.
@@ -69,9 +74,128 @@ def test_compare_adds_up_the_bands_and_finds_the_worst(series, tmp_path):
         nfcodec.verify(series[0], tmp_path / "edited.tif")
 
 
-def test_a_quick_look_tries_few_planes_of_a_series(monkeypatch):
+def test_a_quick_look_tries_few_planes_of_a_steady_series(monkeypatch):
     planes = []
     start = PlaneEncoder.__init__
     monkeypatch.setattr(PlaneEncoder, "__init__", lambda *arguments: planes.append(start(*arguments)))
     nfcodec.encode(steps(COUNT), effort=0, nodata=-9999, max_error=3)
     assert COUNT <= len(planes) < 1.2 * COUNT
+
+
+@pytest.mark.parametrize("factor", [0, 0.01, np.nan])
+def test_a_series_that_starts_quietly_is_judged_whole(monkeypatch, factor):
+    cells = np.array([terrain((30, 40), seed=seed % 5) for seed in range(70)])
+    cells[:24] *= factor
+    quick = nfcodec.encode(cells, effort=0, rmse=5)
+    monkeypatch.setattr("nfcodec.encoder.multiscale.sample_analysis.MAX_STEADY_RATIO", 0)
+    assert quick == nfcodec.encode(cells, effort=0, rmse=5)
+
+
+@pytest.fixture
+def decoded_chunks(monkeypatch):
+    chunks = []
+    decode = FileTiles.decode
+    monkeypatch.setattr(
+        FileTiles, "decode", lambda tiles, chunk, *rest: chunks.append(chunk) or decode(tiles, chunk, *rest)
+    )
+    return chunks
+
+
+def test_the_opener_decodes_only_the_chain_of_a_few_bands(series, decoded_chunks):
+    with rasterio.open(series[0], opener=nfcodec.opener) as dataset:
+        dataset.read([1, 2, 3])
+    assert decoded_chunks == [0]
+
+
+@pytest.mark.parametrize("count", [6, 30])
+def test_the_opener_decodes_no_chunk_twice_or_in_vain(tmp_path, monkeypatch, decoded_chunks, count):
+    cells = terrain((1100, 600), "int16") + np.arange(count, dtype="int16")[:, None, None]
+    (path := tmp_path / "a.nfz").write_bytes(nfcodec.encode(cells, effort=0, **UTM))
+    monkeypatch.setattr("nfcodec.gdal.virtual.opener.CACHE_BYTES", cells.nbytes // 2)
+    decoded_chunks.clear()
+    with rasterio.open(path, opener=nfcodec.opener) as dataset:
+        assert np.array_equal(dataset.read(window=((0, 9), (0, 9))), cells[:, :9, :9])
+        assert {nfcodec.open(path).file.layout.locate(chunk)[0] for chunk in decoded_chunks} == {0}
+        assert np.array_equal(dataset.read(), cells)
+    assert len(decoded_chunks) < 2 * len(set(decoded_chunks))
+
+
+def test_a_block_that_failed_ahead_of_time_is_made_again(series, monkeypatch):
+    tiff = virtual_tiff(nfcodec.open(series[0]).tiles)
+    cursor = TiffCursor(tiff, threads=2, reads_ahead=True, on_damage=pytest.fail)
+    expected = dict(tiff.make([0, 1, 2], threads=1))
+    assert cursor.read([tiff.slot(0)]) == [expected[0]]
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(tiff, "make", lambda blocks, threads: [1 / 0 for _ in blocks])
+        cursor.read([tiff.slot(1)])
+    assert cursor.read([tiff.slot(1)]) + cursor.read([tiff.slot(2)]) == [expected[1], expected[2]]
+    cursor.close()
+
+
+@pytest.mark.parametrize("shape", [(20, 30), (300, 700)])
+def test_no_band_of_a_long_chain_leaves_its_own_range(tmp_path, shape):
+    cells = np.float32((terrain(shape) > 500) * np.arange(1, 25)[:, None, None] + np.arange(24)[:, None, None])
+    data = nfcodec.encode(cells, effort=0, **UTM)
+    reader = nfcodec.open(data)
+    assert np.ptp(reader.read(3, out_shape=(shape[0] * 2 + 1, shape[1] * 2 + 1))) == 3
+    for options in ({"grid": shape[0] * 2 + 1}, {"crs": "EPSG:4326"}):
+        nfcodec.decompress(data, tmp_path / "a.tif", band=3, overwrite=True, **options)
+        with rasterio.open(tmp_path / "a.tif") as dataset:
+            found = dataset.read(masked=True)
+        assert (found.min(), found.max()) == (2, 5)
+
+
+@pytest.mark.parametrize("resampling", ["cubic", "bilinear", "average"])
+def test_a_warped_band_has_the_same_holes_alone_and_among_others(tmp_path, resampling):
+    cells = np.array([terrain(seed=seed) for seed in range(3)])
+    cells[0, 20:40, 30:70] = cells[:, 60:70, 10:30] = -9999
+    data = nfcodec.encode(cells, effort=0, nodata=-9999, **UTM)
+    masks = []
+    for bands in ([1], [1, 2, 3]):
+        nfcodec.decompress(data, tmp_path / "a.tif", band=bands, crs="EPSG:3035", resampling=resampling, overwrite=True)
+        with rasterio.open(tmp_path / "a.tif") as dataset:
+            masks.append(dataset.read_masks(1))
+    assert np.array_equal(*masks) and not masks[0].all()
+
+
+def hourly(path, first_hour, west, count=3):
+    coordinates = {
+        "time": np.datetime64("2020-01-01", "ns") + np.timedelta64(1, "h") * (first_hour + np.arange(count)),
+        "lat": ("lat", 40.0 - np.arange(8), {"units": "degrees_north"}),
+        "lon": ("lon", west + np.arange(10.0), {"units": "degrees_east"}),
+    }
+    xarray.DataArray(steps(count, (8, 10)), coordinates, list(coordinates), "t").to_netcdf(path)
+    return path
+
+
+@pytest.mark.parametrize("count", [3, 300])
+def test_tiles_of_other_times_make_no_mosaic(tmp_path, count):
+    west, east, later = (
+        hourly(tmp_path / f"{at}.nc", *place, count) for at, place in enumerate([(0, 0), (0, 10), (4, 10)])
+    )
+    packed = {path: nfcodec.compress(path, effort=0).path for path in (west, east, later)}
+    whole = nfcodec.compress([west, east], tmp_path / "whole.nfz", mosaic=True, effort=0).path
+    for source in (whole, [packed[west], packed[east]]):
+        assert nfcodec.open(source).tags(3)["NETCDF_DIM_time"] == "2"
+    with pytest.raises(nfcodec.NfzError, match="another series of times"):
+        nfcodec.open([packed[west], packed[later]])
+    with pytest.raises(nfcodec.NfzError, match="another series of times"):
+        nfcodec.compress([west, later], tmp_path / "mixed.nfz", mosaic=True, effort=0)
+
+
+def test_tiles_with_bands_in_another_order_make_no_mosaic(tmp_path):
+    def tile(left, names):
+        transform = UTM["transform"] @ Affine.translation(left, 0)
+        path = tmp_path / f"{names[0]}{left}.tif"
+        return write(path, steps(2), transform=transform, edit=lambda dataset: setattr(dataset, "descriptions", names))
+
+    first = tile(0, ("red", "nir"))
+    with pytest.raises(nfcodec.NfzError, match="another order of bands"):
+        nfcodec.compress([first, tile(22, ("nir", "red"))], tmp_path / "a.nfz", mosaic=True, effort=0)
+    assert nfcodec.compress([first, tile(22, ("B4", "B8"))], tmp_path / "a.nfz", mosaic=True, effort=0).width == 44
+
+
+def test_some_steps_do_not_go_to_a_netcdf_without_their_times(tmp_path):
+    path = nfcodec.compress(hourly(tmp_path / "a.nc", 0, 0), effort=0).path
+    with pytest.raises(nfcodec.OptionError, match="would lose its times"):
+        nfcodec.decompress(path, tmp_path / "b.nc", band=2)

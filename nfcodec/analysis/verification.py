@@ -13,14 +13,13 @@ from nfcodec.api.sources import RasterSource
 from nfcodec.encoder.error_stats import distances
 from nfcodec.encoder.source import Source
 from nfcodec.errors import FormatError
-from nfcodec.format.container import unseal_chunk
 from nfcodec.io.byte_sources import Location
 from nfcodec.raster.crs import parse_crs
 from nfcodec.raster.masked_cells import MaskedCells
 from nfcodec.reader.cache import DEFAULT_CACHE_BYTES, PlaneCache
 from nfcodec.reader.file import NfzFile
 from nfcodec.reader.file_tiles import FileTiles, all_chunks
-from nfcodec.reader.variables import array_from
+from nfcodec.reader.variables import array_of
 from nfcodec.runtime.progress import Progress, no_progress, reported
 from nfcodec.runtime.threads import ordered_map, thread_count
 
@@ -56,8 +55,7 @@ def _check_steps(source: Source, tiles: FileTiles, mismatch: str) -> None:
         return
     for name in given.companions.keys() & stored.companions.keys() & set(stored.dimensions):
         ours, theirs = stored.companions[name].values, given.companions[name].values
-        found = array_from(source.name, lambda at: unseal_chunk(at, source.attachments[at]), theirs)
-        if not np.array_equal(array_from(tiles.name, tiles.file.attachment, ours), found):
+        if not np.array_equal(array_of(tiles.file, ours), array_of(source, theirs)):
             raise FormatError(f"{mismatch}: the coordinate {name} differs")
 
 

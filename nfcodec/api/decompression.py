@@ -195,17 +195,20 @@ def decompress(
     ):
         header = reader.tiles.header
         report = mosaic_report(reader.name, header, reader.nfz_files) if reader.is_mosaic else report_of(reader.file)
+        path = choose_output(dst, reader.name, ".decoded.tif")
+        chosen = Driver.choose(path, driver, co or {})
         if indexes := [band] if isinstance(band, int | np.integer) else band:
             check_regular(header.raster, reader.name)
+            variable = header.raster.variable
+            if chosen.name == "netCDF" and variable and variable.name and variable.step_axes:
+                raise OptionError("with `band`, a netCDF would lose its times and levels; use GTiff, or xarray's isel")
             reader._keep_bands(indexes)
             header = reader.tiles.header
         raster = header.raster
-        path = choose_output(dst, reader.name, ".decoded.tif")
         target = choose_grid(reader, grid, res, template, bounds, crs, align)
         if bounds is not None and was_cut(target, bounds):
             cut = "`bounds` reach past the raster, and were cut to it; with `res` or `grid`, the rest becomes nodata"
             report = replace_field(report, advice="; ".join(filter(None, [report.advice, cut])))
-        chosen = Driver.choose(path, driver, co or {})
         as_variable = chosen.name == "netCDF" and raster.variable is not None and raster.variable.name is not None
         if not as_variable:
             check_regular(raster, reader.name)

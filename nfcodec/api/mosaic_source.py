@@ -11,6 +11,7 @@ from nfcodec.errors import NfzError
 from nfcodec.format.tiling import Box
 from nfcodec.raster.masked_cells import MaskedCells
 from nfcodec.raster.mosaic import Canvas, MosaicLayout, Piece
+from nfcodec.reader.variables import with_variable_tags
 
 
 def _check_all(sources: Sequence[Source]) -> None:
@@ -25,7 +26,8 @@ class MosaicSource(Source):
 
     def __init__(self, recipes: Sequence[SourceRecipe]) -> None:
         self._tiles = [recipe.portable() for recipe in recipes]
-        self._layout = MosaicLayout([tile.name for tile in self._tiles], [tile.raster for tile in self._tiles])
+        rasters = [with_variable_tags(tile, tile.raster) for tile in self._tiles]
+        self._layout = MosaicLayout([tile.name for tile in self._tiles], rasters)
         self.raster = self._layout.raster
         self.files = [file for tile in self._tiles for file in tile.files]
         self.stored_bytes = sum(tile.stored_bytes for tile in self._tiles)

@@ -19,14 +19,13 @@ from nfcodec.encoder.plan import Plan
 from nfcodec.encoder.source import Source
 from nfcodec.errors import NfzError
 from nfcodec.format.container import CRC_BYTES, VERSION, Front, pack_front
-from nfcodec.format.header import Field, Header, Notes, Plane, round_to_digits, united_range
+from nfcodec.format.header import MIN_PLANES_WITH_ONE_RANGE, Field, Header, Notes, Plane, round_to_digits, united_range
 from nfcodec.format.network.weights import StoredNetwork, pack_network
 from nfcodec.reader.file import NfzFile
 from nfcodec.reader.file_tiles import all_chunks
 from nfcodec.runtime.progress import Progress, reported
 from nfcodec.runtime.threads import ordered_map
 
-MIN_PLANES_WITH_ONE_RANGE = 24
 DOES_NOT_DECODE = "the encoded file does not decode to what was encoded; nothing was written"
 SPOOL_BYTES = 2**25  # More than this goes to a temporary file.
 
@@ -101,9 +100,9 @@ def _with_errors(plan: Plan, errors: ErrorStats) -> Notes:
     )
 
 
-def _with_one_range(planes: list[Plane]) -> list[Plane]:
-    """A range for each of many planes would take a good part of a small file."""
-    if len(planes) < MIN_PLANES_WITH_ONE_RANGE:
+def _with_one_range(plan: Plan, planes: list[Plane]) -> list[Plane]:
+    """Only where a reader that has decoded any cell of a plane has all of them, and so knows its range."""
+    if len(planes) < MIN_PLANES_WITH_ONE_RANGE or plan.layout.tiles > 1 or isinstance(plan.header.model, Field):
         return planes
     whole = united_range(planes)
     return [replace(plane, range=whole) for plane in planes]
@@ -129,7 +128,7 @@ def _final_header(
         for number, (plane, errors) in enumerate(zip(planes, plane_errors, strict=True))
     ]
     groups = [
-        replace(group, planes=_with_one_range(planes[members.start : members.stop]))
+        replace(group, planes=_with_one_range(plan, planes[members.start : members.stop]))
         for group, members in zip(header.groups, plan.layout.planes_of, strict=True)
     ]
     networks = [plan.networks[number] for number in used]

@@ -57,6 +57,17 @@ class Sample(NamedTuple):
         ]
         return self._replace(windows=windows)
 
+    def of_planes(self, chosen: slice) -> "Sample":
+        windows = [SampleWindow(box, planes[chosen]) for box, planes in self.windows]
+        share = len(windows[0].planes) / len(self.windows[0].planes)
+        return Sample(windows, self.scale, self.usable_cells * share)
+
+    def roughness(self) -> float:
+        """The mean difference between neighbours, where those that are not usable count as equal."""
+        with np.errstate(all="ignore"):
+            planes = (plane.numbers() for window in self.windows for plane in window.planes)
+            return float(np.mean([np.nansum(np.abs(np.diff(numbers.ravel()))) / numbers.size for numbers in planes]))
+
     def thinned(self, cells: int, side: int) -> "Sample":
         """Evenly spread blocks that hold about `cells` cells, if there are more."""
         if sum(window.cells for window in self.windows) <= cells:

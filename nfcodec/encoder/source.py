@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nfcodec.errors import NfzError, OptionError
+from nfcodec.format.container import unseal_chunk
 from nfcodec.format.header import Band, Raster
 from nfcodec.format.limits import MAX_BANDS, MAX_SIDE, CellType
 from nfcodec.format.tiling import Box
@@ -51,6 +52,10 @@ class Source:
     def opened(self) -> AbstractContextManager["Source"]:
         """For many reads in a row, from a source that would open its file for each."""
         return nullcontext(self)
+
+    def attachment(self, attachment: int) -> bytes:
+        """Without its checksum."""
+        return unseal_chunk(attachment, self.attachments[attachment])
 
     def read_bands(self, bands: list[int], box: Box) -> np.ndarray:
         """(bands, rows, columns) in the raster's dtype. Bands count from 0."""

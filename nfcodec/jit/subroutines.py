@@ -6,8 +6,12 @@ numba would optimize it and make machine code of it, and then do both again in e
 from types import SimpleNamespace
 from typing import Any
 
+from numba.core import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.extending import intrinsic
+
+from nfcodec.jit.scratch import CACHE_LINE
 
 
 class _LinkOnlyLibrary(JITCodeLibrary):
@@ -30,3 +34,14 @@ class SubroutineCompiler(Compiler):
     def compile_extra(self, function: Any) -> Any:
         self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen(), function.__qualname__)
         return super().compile_extra(function)
+
+
+@intrinsic
+def keep_own_frame(_typing: Any) -> Any:
+    """For a function that runs out of registers. It gets them all, and spills vectors to whole cache lines."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.function.attributes.add("noinline")
+        builder.function.attributes.alignstack = CACHE_LINE
+
+    return types.void(), generate

@@ -8,8 +8,6 @@ from llvmlite import ir
 from numba.core import cgutils, codegen, types
 from numba.extending import intrinsic, models, register_model
 
-from nfcodec.jit.scratch import CACHE_LINE
-
 _FEATURES = numba.config.CPU_FEATURES
 CPU_FEATURES = (codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES).split(",")
 LANES = 32 if "+avx512f" in CPU_FEATURES else 16
@@ -96,14 +94,3 @@ def operation(operands: int, emit: Callable[..., Any], result: Any = None) -> An
         lambda _typing, a, b, c, d: typed(a, b, c, d),
     )
     return intrinsic(functions[operands - 1])
-
-
-@intrinsic
-def keep_own_frame(_typing: Any) -> Any:
-    """For a function that runs out of registers. It gets them all, and spills vectors to whole cache lines."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.function.attributes.add("noinline")
-        builder.function.attributes.alignstack = CACHE_LINE
-
-    return types.void(), generate

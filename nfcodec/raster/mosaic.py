@@ -19,6 +19,7 @@ from nfcodec.raster.masked_cells import MaskedCells
 
 TOLERANCE = 0.01  # In cells, at each corner of a tile.
 MAX_COVERAGE_CELLS = 2**24  # Of the grid that the tiles' edges make. With more, there are taken to be gaps.
+STEP_TAGS = ("NETCDF_DIM_", "GRIB_VALID_TIME", "GRIB_ELEMENT", "GRIB_SHORT_NAME")
 
 
 class Piece(NamedTuple):
@@ -29,12 +30,30 @@ class Piece(NamedTuple):
     target: tuple[slice, slice]  # In the box.
 
 
+def _steps(raster: Raster) -> object:
+    """What tells the bands of a series apart. Single bands from different days make a fine mosaic."""
+    if len(raster.bands) == 1:
+        return None
+    places = [
+        {key: text for key, text in band.tags.get("", {}).items() if key.startswith(STEP_TAGS)} for band in raster.bands
+    ]
+    units = {key: raster.tags.get("", {}).get(f"{key.removeprefix(STEP_TAGS[0])}#units") for key in places[0]}
+    return places, units
+
+
+def _has_other_band_order(raster: Raster, first: Raster) -> bool:
+    """Names may also differ because they are those of the tiles."""
+    names, first_names = ([band.description or "" for band in one.bands] for one in (raster, first))
+    return names != first_names and sorted(names) == sorted(first_names)
+
+
 def _meaning(raster: Raster) -> dict[str, object]:
     bands = raster.bands
     return {
         "dtype": raster.dtype,
         "number of bands": len(bands),
         "scale or offset": [(band.scale, band.offset) for band in bands],
+        "series of times or levels": _steps(raster),
         "unit": [band.unit for band in bands],
         "colour table or class names": [(band.palette, band.color == "alpha", band.has_classes) for band in bands],
     }
@@ -50,6 +69,7 @@ def _check_alike(names: Sequence[str], rasters: Sequence[Raster]) -> None:
         if raster.crs not in same_crs and raster.crs and first.crs and parse_crs(raster.crs) == parse_crs(first.crs):
             same_crs.add(raster.crs)
         differences = [key for key, value in _meaning(raster).items() if value != meaning[key]]
+        differences += ["order of bands"] * _has_other_band_order(raster, first)
         if differences := ["CRS"] * (raster.crs not in same_crs) + differences:
             raise NfzError(f"{name} has another {differences[0]} than {names[0]}, so they make no mosaic")
 

@@ -4,7 +4,7 @@ from nfcodec.format.header import Raster
 from nfcodec.format.tiling import Box
 
 Strip = tuple[range, Box]  # Some bands of a box.
-NARROW_SHARE = 4  # A narrow raster takes several rows of blocks at a time, up to this fraction of a strip.
+NARROW_DIVISOR = 4  # A narrow raster takes several rows of blocks at a time, up to a quarter of a strip.
 
 
 def strips_of(raster: Raster, block: tuple[int, int], cells: int, all_bands: bool = False) -> list[Strip]:
@@ -12,10 +12,10 @@ def strips_of(raster: Raster, block: tuple[int, int], cells: int, all_bands: boo
     count = len(raster.bands)
     rows = min(block[0], raster.height)
     columns = min(block[1], raster.width)
-    blocks = cells // (rows * columns)
-    together = count if all_bands else min(max(blocks, 1), count)
-    blocks = max(blocks // together, 1)
-    across = -(-raster.width // columns)
-    whole = Box(0, 0, raster.height, raster.width)
-    boxes = whole.blocks(rows * max(blocks // across // NARROW_SHARE, 1), columns * blocks)
+    blocks_per_strip = cells // (rows * columns)
+    together = count if all_bands else min(max(blocks_per_strip, 1), count)
+    blocks_per_band = max(blocks_per_strip // together, 1)
+    blocks_across = -(-raster.width // columns)
+    blocks_down = max(blocks_per_band // blocks_across // NARROW_DIVISOR, 1)
+    boxes = Box(0, 0, raster.height, raster.width).blocks(rows * blocks_down, columns * blocks_per_band)
     return [(range(count)[first : first + together], box) for box in boxes for first in range(0, count, together)]

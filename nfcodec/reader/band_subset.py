@@ -45,6 +45,9 @@ class BandSubset(TileProvider):
     def cells(self, tile: int, band: int, index: tuple, validity_only: bool = False) -> MaskedCells:
         return self._whole.cells(tile, self._bands[band], index, validity_only)
 
+    def value_range(self, plane: int) -> tuple[float, float] | None:
+        return self._whole.value_range(self._planes[plane])
+
     def expecting(self, tiles: Callable[[], Iterable[int]], bands: Sequence[int]) -> AbstractContextManager[None]:
         return self._whole.expecting(tiles, [self._bands[band] for band in bands])
 

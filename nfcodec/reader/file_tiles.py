@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from nfcodec.errors import FormatError
 from nfcodec.format.chunks import Model, decode_chunk
+from nfcodec.format.header import MIN_PLANES_WITH_ONE_RANGE
 from nfcodec.format.tiling import Tiling
 from nfcodec.raster.masked_cells import MaskedCells
 from nfcodec.reader.axes import Axis
@@ -89,6 +90,16 @@ class FileTiles(TileProvider):
         description = self.raster.bands[band]
         mask = None if description.mask is None else self.plane(tile, description.mask, validity_only)[index]
         return MaskedCells(self.values(tile, band, index, validity_only), description.nodata_value, mask)
+
+    def value_range(self, plane: int) -> tuple[float, float] | None:
+        """The many planes of a single tile may share one range in the header, so it is taken from their cells."""
+        group = self._layout.planes_of[self._layout.group_of[plane]]
+        if self._layout.tiles > 1 or len(group) < MIN_PLANES_WITH_ONE_RANGE or self.surface:
+            return self.planes[plane].range
+        band, part = divmod(plane, self.raster.parts)
+        numbers = self.cells(0, band, np.s_[:, :]).numbers(imaginary=part == 1, has_holes=self.planes[plane].holes)
+        low, high = (float(pick.reduce(numbers, axis=None)) for pick in (np.fmin, np.fmax))
+        return (low, high) if low <= high else None
 
     def _missing_chunks(self, tiles: Callable[[], Iterable[int]], bands: Sequence[int]) -> Iterator[int]:
         groups = {self._layout.group_of[plane] for band in bands for plane in self.raster.planes_of_band(band)}

@@ -25,6 +25,7 @@ from nfcodec.reader.file import NfzFile
 from nfcodec.reader.file_tiles import SCALE_TOLERANCE, FileTiles
 from nfcodec.reader.render import render
 from nfcodec.reader.tiles import TileProvider
+from nfcodec.reader.variables import with_variable_tags
 from nfcodec.runtime.forks import watch_forks
 from nfcodec.runtime.threads import ordered_map
 
@@ -76,7 +77,8 @@ class MosaicTiles(TileProvider):
         self._cache = cache
         self._factor = 1
         headers = [file.header for file in self.files]
-        self._layout = MosaicLayout([file.name for file in self.files], [header.raster for header in headers])
+        rasters = [with_variable_tags(file, file.header.raster) for file in self.files]
+        self._layout = MosaicLayout([file.name for file in self.files], rasters)
         self.raster = self._layout.raster
         self.planes = _merged_planes(headers, self.raster.planes, self._layout.has_gaps)
         self.header = Header(

@@ -114,6 +114,8 @@ def render(
         tiles = coarser
         native = rows.native and columns.native
     nodata = [raster.bands[band].nodata_value for band in bands]
+    is_plain_copy = values.dtype == raster.dtype and not reduced
+    keeps_infinities = values.dtype.kind in "fc" and not reduced
 
     def put(at: int, place: tuple[slice, slice], block: SampledCells) -> None:
         store(block, values[at][place], nodata[at])
@@ -123,7 +125,6 @@ def render(
     def copy(job: tuple[TileOverlap, list[int]]) -> None:
         overlap, positions = job
         for at in positions:
-            is_plain_copy = values.dtype == raster.dtype and not reduced
             if is_plain_copy and valid is None:
                 values[at][overlap.target] = tiles.values(overlap.tile, bands[at], overlap.source)
                 continue
@@ -132,10 +133,8 @@ def render(
                 values[at][overlap.target] = found.cells
                 valid[at][overlap.target] = found.valid()
             else:
-                keeps_infinities = values.dtype.kind in "fc" and not reduced
-                put(
-                    at, overlap.target, SampledCells(found.cells, found.valid() if keeps_infinities else found.usable())
-                )
+                shown = found.valid() if keeps_infinities else found.usable()
+                put(at, overlap.target, SampledCells(found.cells, shown))
 
     if native:
         box = Box(rows.start, columns.start, rows.start + rows.count, columns.start + columns.count)

@@ -95,7 +95,7 @@ class Sampler:
         across = columns.centres()
         across = self._tiles.wrapped(across) if wrap else across
         inside = self.inside(down[:, None], across)
-        field_values = resampled = None
+        field_values = resample = None
         blocks = []
         for band in bands:
             if self._raster.bands[band].discrete or resampling == "nearest":
@@ -109,8 +109,8 @@ class Sampler:
                 )
                 blocks.append(self._finish(band, field_values[self._planes(band)], usable))
             else:
-                resampled = resampled or self._resampler(rows, columns, resampling)
-                parts = [resampled(band, part) for part in range(self._raster.parts)]
+                resample = resample or self._resampler(rows, columns, resampling)
+                parts = [resample(band, part) for part in range(self._raster.parts)]
                 shown = self._nearest_grid(band, down, across).valid if self._validity_is_nearest(band) else inside
                 blocks.append(self._finish(band, parts, shown))
         return blocks
@@ -132,9 +132,9 @@ class Sampler:
 
     def _finish(self, band: int, parts: Sequence[np.ndarray] | np.ndarray, usable: np.ndarray) -> SampledCells:
         """Nothing leaves the band's range."""
-        for values, plane in zip(parts, self._tiles.planes[self._planes(band)], strict=True):
-            if plane.range and not self._raster.bit_coded:
-                values.clip(*plane.range, out=values)
+        for plane, values in enumerate(parts, band * self._raster.parts):
+            if not self._raster.bit_coded and (span := self._tiles.value_range(plane)):
+                values.clip(*span, out=values)
         values = parts[0] if len(parts) == 1 else parts[0] + 1j * parts[1]
         return SampledCells(values, usable & ~np.isnan(values))
 

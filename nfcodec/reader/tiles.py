@@ -45,6 +45,10 @@ class TileProvider(ABC):
     def cells(self, tile: int, band: int, index: tuple, validity_only: bool = False) -> MaskedCells:
         """The same, with what says which are valid."""
 
+    def value_range(self, plane: int) -> tuple[float, float] | None:
+        """What no computed value of a data plane may leave."""
+        return self.planes[plane].range
+
     def expecting(self, tiles: Callable[[], Iterable[int]], bands: Sequence[int]) -> AbstractContextManager[None]:
         """Announce a read. `tiles` is called only by a provider that can use it."""
         return nullcontext()

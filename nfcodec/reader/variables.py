@@ -1,8 +1,7 @@
 """A variable's attributes and coordinates as Python and NumPy values, and as GDAL's tags."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from msgspec.structs import replace
@@ -25,11 +24,16 @@ def dtype_of(value: Value) -> np.dtype:
     return np.dtype(value.type)
 
 
-def array_of(file: NfzFile, value: Value) -> np.ndarray:
-    return array_from(file.name, file.attachment, value)
+class Attachments(Protocol):
+    """An open .nfz, or a source's."""
+
+    @property
+    def name(self) -> str: ...
+
+    def attachment(self, attachment: int) -> bytes: ...
 
 
-def array_from(name: str, attachment: Callable[[int], bytes], value: Value) -> np.ndarray:
+def array_of(file: Attachments, value: Value) -> np.ndarray:
     try:
         dtype = dtype_of(value)
         if dtype.kind in "UO":
@@ -37,12 +41,12 @@ def array_from(name: str, attachment: Callable[[int], bytes], value: Value) -> n
         elif value.attachment is None:
             values = np.frombuffer(value.data, dtype.newbyteorder("<")).astype(dtype)
         elif value.coding == "nfz":
-            values = decode_attachment(attachment(value.attachment), value)
+            values = decode_attachment(file.attachment(value.attachment), value)
         else:
-            values = unpack_differences(attachment(value.attachment), dtype, math.prod(value.shape))
+            values = unpack_differences(file.attachment(value.attachment), dtype, math.prod(value.shape))
         return values.reshape(value.shape)
     except (ValueError, TypeError, FormatError) as error:
-        raise FormatError(f"{name}: a coordinate or an attribute is damaged: {error}") from None
+        raise FormatError(f"{file.name}: a coordinate or an attribute is damaged: {error}") from None
 
 
 def decode_attachment(data: bytes, value: Value) -> np.ndarray:
@@ -53,7 +57,7 @@ def decode_attachment(data: bytes, value: Value) -> np.ndarray:
     return np.asarray(decode(data))
 
 
-def attribute_of(file: NfzFile, attribute: Attribute) -> Any:
+def attribute_of(file: Attachments, attribute: Attribute) -> Any:
     if not isinstance(attribute, Value):
         return attribute
     if attribute.type == "bytes":
@@ -66,7 +70,7 @@ def attribute_of(file: NfzFile, attribute: Attribute) -> Any:
     return items if attribute.type == "list" else tuple(items)
 
 
-def attributes_of(file: NfzFile, attributes: Attributes) -> dict[str, Any]:
+def attributes_of(file: Attachments, attributes: Attributes) -> dict[str, Any]:
     return {name: attribute_of(file, attribute) for name, attribute in attributes.items()}
 
 
@@ -76,7 +80,7 @@ def _text(value: Any) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
 
 
-def _tags(file: NfzFile, attributes: Attributes, prefix: str = "") -> dict[str, str]:
+def _tags(file: Attachments, attributes: Attributes, prefix: str = "") -> dict[str, str]:
     values = attributes_of(file, attributes).items()
     return {
         prefix + name: _text(value)
@@ -85,7 +89,7 @@ def _tags(file: NfzFile, attributes: Attributes, prefix: str = "") -> dict[str, 
     }
 
 
-def with_variable_tags(file: NfzFile, raster: Raster) -> Raster:
+def with_variable_tags(file: Attachments, raster: Raster) -> Raster:
     """The raster with its variable's attributes and steps as tags, under the names that GDAL gives a netCDF's."""
     variable = raster.variable
     if variable is None or variable.name is None or "GRIB_VALID_TIME" in raster.bands[0].tags.get("", {}):

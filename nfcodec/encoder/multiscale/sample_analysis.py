@@ -19,7 +19,8 @@ from nfcodec.format.zones import extremes
 
 MAX_SAMPLED_GROUPS = 6  # More are taken to be like the nearest sampled one.
 UNTRAINED_SAMPLE_CELLS = 2**21
-PLANES_PER_QUICK_GROUP = 16 * LONG_CHAIN  # However small its window, a trial of a plane takes a good part of its time.
+SURVEYED_PLANE_STEP = 4
+MAX_STEADY_RATIO = 3
 # Estimates come from a probe: a thinned sample of small blocks.
 WINDOW_SIDE = 256
 PROBE_SIDE = 128
@@ -100,14 +101,20 @@ def _without_model(
 
 
 def _sampled_groups(groups: list[range], window_cells: int, cells: int) -> list[range]:
-    """Evenly spread ones, whose windows fit in `cells`. For a quick look, those of long chains are cut short."""
+    """Evenly spread ones, whose windows fit in `cells`."""
     longest = max(map(len, groups), default=1)
-    count = min(len(groups), MAX_SAMPLED_GROUPS, max((cells or UNTRAINED_SAMPLE_CELLS) // (window_cells * longest), 1))
-    shortened = not cells and longest > LONG_CHAIN
-    if shortened:
-        count = min(count, max(sum(map(len, groups)) // PLANES_PER_QUICK_GROUP, 1))
-    picked = [groups[int((at + 0.5) * len(groups) / count)] for at in range(count)]
-    return [group[:LONG_CHAIN] for group in picked] if shortened else picked
+    count = min(len(groups), MAX_SAMPLED_GROUPS, max(cells // (window_cells * longest), 1))
+    return [groups[int((at + 0.5) * len(groups) / count)] for at in range(count)]
+
+
+def _is_steady(samples: list[Sample]) -> bool:
+    """Whether every stretch of LONG_CHAIN planes is about as rough as every other."""
+    stretches = [
+        sample.of_planes(slice(first, first + LONG_CHAIN, SURVEYED_PLANE_STEP)).roughness()
+        for sample in samples
+        for first in range(0, len(sample.windows[0].planes), LONG_CHAIN)
+    ]
+    return 0 < max(stretches) <= MAX_STEADY_RATIO * min(stretches) < np.inf
 
 
 class SampleAnalysis:
@@ -119,12 +126,18 @@ class SampleAnalysis:
         self.layout = choose_layout(raster)
         modelled = self.layout.modelled_groups
         side = min(max(self.layout.tile), WINDOW_SIDE)
-        self.groups = _sampled_groups(modelled, min(side**2, raster.height * raster.width), cells)
+        sample_cells = cells or UNTRAINED_SAMPLE_CELLS
+        self.groups = _sampled_groups(modelled, min(side**2, raster.height * raster.width), sample_cells)
         planes = max(sum(map(len, self.groups)), 1)
+        self._samples = [sample_windows(source, group, sample_cells // planes, side) for group in self.groups]
+        # However small its window, a trial of a plane takes a good part of the time that its encoding does.
+        if not cells and min(map(len, self.groups), default=0) > LONG_CHAIN and _is_steady(self._samples):
+            middle = len(self.groups) // 2
+            self.groups = [self.groups[middle][:LONG_CHAIN]]
+            self._samples = [self._samples[middle].of_planes(slice(LONG_CHAIN))]
+            planes = LONG_CHAIN
         self._sampled_share = planes / max(sum(map(len, modelled)), 1)
         probe_cells = max(min(MAX_PROBE_CELLS // planes, cells or raster.height * raster.width // 16), PROBE_SIDE**2)
-        plane_cells = (cells or UNTRAINED_SAMPLE_CELLS) // planes
-        self._samples = [sample_windows(source, group, plane_cells, side) for group in self.groups]
         if self.layout.transposed:
             self._samples = [sample.transposed() for sample in self._samples]
         self._probes = [sample.thinned(probe_cells, PROBE_SIDE) for sample in self._samples]

@@ -25,7 +25,7 @@ from nfcodec.format.entropy.binary import (
     probability_of,
 )
 from nfcodec.jit.decorators import inlined, int64, kernel, unsigned
-from nfcodec.jit.integer_lanes import COMPARED_BYTES, bytes_unequal
+from nfcodec.jit.searching import COMPARED_BYTES, bytes_unequal
 
 RUN = 16
 PAD = 2

@@ -1,6 +1,6 @@
 """Table rANS for correction indices: what `rans_reading` and `rans_writing` share.
 
-Several states take turns, so that the CPU overlaps their work. With as many as there are lanes, it takes whole vectors.
+Several states take turns, so that the CPU overlaps their work. With 32 of them, it takes whole vectors.
 An index comes with a `code`: where its table starts, plus SHIFT_UNIT for each low bit that is stored raw because the
 spread is wider than any table's.
 

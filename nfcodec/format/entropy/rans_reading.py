@@ -34,7 +34,6 @@ from nfcodec.format.entropy.tables import (
     token_bounds,
 )
 from nfcodec.jit.decorators import inlined, int64, subroutine, unsigned
-from nfcodec.jit.integer_lanes import SEARCHED_VALUES, count_below, count_bits, deal_out, load_pair
 from nfcodec.jit.lanes import (
     Lanes,
     any_less,
@@ -47,13 +46,15 @@ from nfcodec.jit.lanes import (
     where_less,
 )
 from nfcodec.jit.scratch import scratch
-from nfcodec.jit.vectors import LANES, keep_own_frame
+from nfcodec.jit.searching import SEARCHED_VALUES, count_below, count_bits, expand_load, load_pair
+from nfcodec.jit.subroutines import keep_own_frame
+from nfcodec.jit.vectors import LANES
 
 PLAIN_INDICES = np.array([(token + 1) // 2 * (1 if token % 2 else -1) for token in range(TOKENS)], np.float64)
 QUIET_BITS = 0.6  # For each cell. Below it, nearly every index is 0, and testing for that beats searching.
 VECTOR_STATES = STATED_STATES[-1]
 # The parts of Stream.lanes.
-TABLES, BOUNDS, TOKEN_WORDS, SHIFT_WORDS, LANES_END = range(0, 5 * VECTOR_STATES, VECTOR_STATES)
+TABLES, SLOTS, FOUND_TOKENS, BOUNDS, TOKEN_WORDS, SHIFT_WORDS, LANES_END = range(0, 7 * VECTOR_STATES, VECTOR_STATES)
 
 
 class Stream(NamedTuple):
@@ -191,10 +192,11 @@ def _find_tokens(stream: Stream, codes: np.ndarray, start: int, turn: int) -> bo
         if any_less(code, 0) or any_less(MAX_VECTOR_CODE, code):
             return False
         store(lanes, TABLES + at, code & (SHIFT_UNIT - 1))
-        store(lanes, BOUNDS + at, to_integers(load(stream.states, turn + at)) - SLOT_BIAS)
+        store(lanes, SLOTS + at, to_integers(load(stream.states, turn + at)) - SLOT_BIAS)
     for lane in range(VECTOR_STATES):
         table_at = int64(lanes[TABLES + lane])
-        lanes[TABLES + lane] = token = _find_token(stream.bounds, table_at, lanes[BOUNDS + lane])
+        token = _find_token(stream.bounds, table_at, lanes[SLOTS + lane])
+        lanes[FOUND_TOKENS + lane] = token
         lanes[BOUNDS + lane] = load_pair(stream.bounds, table_at + token)
     return True
 
@@ -202,10 +204,11 @@ def _find_tokens(stream: Stream, codes: np.ndarray, start: int, turn: int) -> bo
 @inlined
 def _read_vector(stream: Stream, codes: np.ndarray, indices: np.ndarray, start: int, turn: int) -> bool:
     """Read LANES indices whose tokens are found. It reads none, and returns False, if one of them is a rare case."""
-    token = load(stream.lanes, TABLES + (start & (VECTOR_STATES - 1)))
+    first_lane = start & (VECTOR_STATES - 1)
+    token = load(stream.lanes, FOUND_TOKENS + first_lane)
     if any_less(PLAIN_TOKENS - 1, token):
         return False
-    first_slot, frequency = slots_of(load(stream.lanes, BOUNDS + (start & (VECTOR_STATES - 1))))
+    first_slot, frequency = slots_of(load(stream.lanes, BOUNDS + first_lane))
     state = load(stream.states, turn)
     slot = to_integers(state)
     state = to_longs(frequency) * (state >> PRECISION & (LOWEST_STATE - 1)) + to_longs((slot - first_slot) & SLOT_MASK)
@@ -216,7 +219,7 @@ def _read_vector(stream: Stream, codes: np.ndarray, indices: np.ndarray, start: 
         state, low_bits = _refill_and_shift(stream, state, shift)
         index = (index << shift) + ((1 << shift) >> 1) - low_bits
     else:
-        state = _refilled(state, LOWEST_STATE, deal_out(stream.words, stream.position[0], after_token))
+        state = _refilled(state, LOWEST_STATE, expand_load(stream.words, stream.position[0], after_token))
         stream.position[0] += count_bits(after_token)
     store(stream.states, turn + stream.state_count, state)
     store(indices, start, to_doubles(index))

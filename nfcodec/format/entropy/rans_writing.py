@@ -28,7 +28,6 @@ from nfcodec.format.entropy.tables import (
     token_bounds,
 )
 from nfcodec.jit.decorators import inlined, int64, kernel, unsigned
-from nfcodec.jit.integer_lanes import load_pair
 from nfcodec.jit.lanes import (
     any_less,
     at_least,
@@ -42,6 +41,7 @@ from nfcodec.jit.lanes import (
     where_less,
 )
 from nfcodec.jit.scratch import scratch
+from nfcodec.jit.searching import load_pair
 from nfcodec.jit.vectors import LANES
 
 # A state takes four bytes. From these numbers of indices other than 0 on, more states take under 0.5% of the stream.

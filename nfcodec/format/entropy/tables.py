@@ -82,7 +82,7 @@ def _fill(starts: np.ndarray, spreads: np.ndarray) -> None:
 
 @cache
 def token_bounds() -> np.ndarray:
-    """For each token of each table, the slot before its first, less SLOT_BIAS. The next entry is so its last slot.
+    """For each token of each table, the slot before its first, less SLOT_BIAS. So the next entry is its last slot.
 
     Token 0 wraps round to the highest int16. A slot's token is therefore the number of its table's bounds below it.
     """

@@ -43,11 +43,12 @@ class Chain(NamedTuple):
     """A Reference as the walk takes it."""
 
     history: np.ndarray  # The whole contexts of the chain's planes, one after another.
-    starts: np.ndarray  # Where each term's plane is in that, and last where the current plane goes.
+    starts: np.ndarray  # Where each term's plane is in that.
     weights: np.ndarray  # float32.
+    own_start: int  # Where the current plane goes.
 
 
-NO_CHAIN = Chain(np.zeros(0, np.float32), np.zeros(0, np.int64), np.zeros(0, np.float32))
+NO_CHAIN = Chain(np.zeros(0, np.float32), np.zeros(0, np.int64), np.zeros(0, np.float32), 0)
 
 
 @subroutine
@@ -64,6 +65,5 @@ def sum_planes(chain: Chain, first: int, reference: np.ndarray) -> None:
 @subroutine
 def add_reference(chain: Chain, first: int, reference: np.ndarray, left: np.ndarray) -> None:
     """From `first` on, turn what the reference `left` back into whole contexts."""
-    start = chain.starts[len(chain.weights)]
     for at in range(first, len(reference), LANES):
-        store(chain.history, start + at, load(left, at) + load(reference, at))
+        store(chain.history, chain.own_start + at, load(left, at) + load(reference, at))

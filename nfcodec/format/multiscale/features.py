@@ -45,7 +45,7 @@ ROUGHNESS_FLOOR = 0.15
 FAR_INPUTS = range(SLOPE - len(_FAR), SLOPE)
 MIDDLE_INPUTS = range(NEARBY - 3, FAR_INPUTS.start)
 SLOPE_INPUTS = (SLOPE, SLOPE + 1)
-# The roughness is at least the mean of this many first inputs, so none of them is larger than their number.
+# The roughness is at least the mean size of this many first remainders, so their inputs need no clamp.
 SMALL_INPUTS = NEARBY - 3
 # What `measure_ground` finds, after the remainders that those inputs come from.
 BASE, DOWN, RIGHT, GROUND_ROUGHNESS, INVERSE, GROUND_VALUES = range(SMALL_INPUTS, SMALL_INPUTS + 6)
@@ -154,7 +154,7 @@ def measure_ground(
         store(ground, (OPPOSITES[pair, 1] - 3) * LANES, other)
     for neighbour in range(CLOSE, NEARBY):
         total += magnitude(load(ground, (neighbour - 3) * LANES))
-    roughness = total * (1 / (NEARBY - 3)) + repeated(bin_width) * ROUGHNESS_FLOOR
+    roughness = total * (1 / SMALL_INPUTS) + repeated(bin_width) * ROUGHNESS_FLOOR
     store(ground, GROUND_ROUGHNESS * LANES, roughness)
     store(ground, INVERSE * LANES, 1.0 / roughness)
 
@@ -177,7 +177,7 @@ def describe(
     right = load(ground, RIGHT * LANES)
     roughness = load(ground, GROUND_ROUGHNESS * LANES)
     inverse = load(ground, INVERSE * LANES)
-    for shape in range(NEARBY - 3):
+    for shape in range(SMALL_INPUTS):
         store(inputs, shape * LANES, load(ground, shape * LANES) * inverse)
     if used_inputs & _MIDDLE_BITS:
         for neighbour in range(NEARBY, NEARBY + 2):

@@ -22,7 +22,7 @@ class Heads(NamedTuple):
     # In fixed point, an input with no weights cannot change a result, and so is neither computed nor read.
     input_places: np.ndarray  # Of the others among the units.
     used_inputs: int  # A bit for each of those.
-    small_inputs: int  # How many of them are SMALL_INPUTS, which come first.
+    small_input_count: int  # How many of them are SMALL_INPUTS, which come first.
 
 
 def pack_heads(network: Network, fixed_point: bool) -> Heads:
@@ -45,5 +45,11 @@ def run_head(heads: Heads, head: int, units: np.ndarray, pairs: np.ndarray) -> i
     if not len(weights):
         return run(heads.networks, head, units)
     return run_in_integers(
-        weights, head * weights.shape[1], heads.networks.sizes, heads.input_places, heads.small_inputs, units, pairs
+        weights,
+        head * weights.shape[1],
+        heads.networks.sizes,
+        heads.input_places,
+        heads.small_input_count,
+        units,
+        pairs,
     )

@@ -134,6 +134,7 @@ def predict_row(
     head = 2 * min(row.grid_number, 1) + row.kind
     base = roughness = repeated(0.0)
     next_is_coded = False
+    # Each vector is measured one round early, so that its long sum and its division overlap the network.
     for cell in range(-LANES, row.cells, LANES):
         at = row.at + cell
         is_coded = next_is_coded

@@ -1,6 +1,6 @@
 """What becomes of a predicted row: its indices are chosen or kept as training samples, and they give its levels.
 
-Spec: 7, From outputs to a level. Only `coded_levels` is fixed by it; the others are the encoder's side of the walk.
+Spec: 7, From outputs to a level. `quantize_row` and `gather_samples` are the encoder's side, which it leaves open.
 """
 
 import numpy as np
@@ -78,7 +78,8 @@ def coded_levels(buffers: RowBuffers, start: int) -> Lanes:
 
 
 @inlined
-def _is_every_second(row: PassRow, start: int) -> bool:
+def is_every_second(row: PassRow, start: int) -> bool:
+    """Whether the LANES cells from `start` on are every second cell of the plane."""
     return row.stride == 2 and start + LANES <= row.cells
 
 
@@ -86,7 +87,7 @@ def _is_every_second(row: PassRow, start: int) -> bool:
 def load_cells(plane: np.ndarray, spare: np.ndarray, row: PassRow, start: int) -> Lanes:
     """The row's LANES cells from `start` on, from an array of the whole plane."""
     cells = plane[unsigned(row.plane_row)]
-    if _is_every_second(row, start):
+    if is_every_second(row, start):
         return load_every_second(cells, row.plane_column + 2 * start)
     for cell in range(start, min(start + LANES, row.cells)):
         spare[unsigned(cell)] = cells[column_of(row, cell)]
@@ -95,10 +96,10 @@ def load_cells(plane: np.ndarray, spare: np.ndarray, row: PassRow, start: int) -
 
 @inlined
 def store_levels(plane_levels: np.ndarray, buffers: RowBuffers, row: PassRow, start: int, level: Lanes) -> None:
-    """The reverse, for the coded cells alone."""
+    """Write the levels of the coded cells among those into the plane."""
     levels = plane_levels[unsigned(row.plane_row)]
     role = load(buffers.role, start)
-    if _is_every_second(row, start):
+    if is_every_second(row, start):
         if not _all_coded(buffers, start):
             level = where_less(to_doubles(role), GIVEN, level, load_every_second(levels, row.plane_column + 2 * start))
         store_every_second(levels, row.plane_column + 2 * start, level)

@@ -33,6 +33,7 @@ from nfcodec.format.multiscale.rows import (
     PULL_FADING,
     coded_levels,
     column_of,
+    is_every_second,
     load_cells,
     quantize_row,
     store_levels,
@@ -50,7 +51,8 @@ from nfcodec.jit.lanes import (
     to_floats,
     where_less,
 )
-from nfcodec.jit.vectors import LANES, keep_own_frame
+from nfcodec.jit.subroutines import keep_own_frame
+from nfcodec.jit.vectors import LANES
 
 MAX_DEPTH = 4  # The network cannot tell coarser grids from this one.
 OUTSIDE = HOLE + 1  # The role of lanes past a row's end.
@@ -89,7 +91,7 @@ def _mark_roles(plane: WalkPlane, row: PassRow, role: np.ndarray) -> None:
     for start in range(0, row.cells, LANES):
         if not is_mixed:
             store(role, start, CODED)
-        elif row.stride == 2 and start + LANES <= row.cells:
+        elif is_every_second(row, start):
             store(role, start, to_floats(load_every_second(roles, row.plane_column + 2 * start)))
         else:
             for cell in range(start, min(start + LANES, row.cells)):

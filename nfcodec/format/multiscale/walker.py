@@ -107,9 +107,11 @@ class Walker:
         return self._pyramids[slot]
 
     def _chain(self, reference: Reference) -> Chain:
-        starts = [(self.position - back) * self._size for back in (*reference.planes_back, 0)]
+        starts = [(self.position - back) * self._size for back in reference.planes_back]
         weights = [weight / 2**reference.shift for weight in reference.weights]
-        return Chain(self._history, np.array(starts, np.int64), np.array(weights, np.float32))
+        return Chain(
+            self._history, np.array(starts, np.int64), np.array(weights, np.float32), self.position * self._size
+        )
 
     def _earlier_planes(self, heads: Heads, reference: Reference | None) -> EarlierPlanes | None:
         guides = (heads.networks.sizes[0] - INPUTS) // INPUTS_PER_GUIDE
@@ -122,7 +124,7 @@ class Walker:
         contexts = self.contexts_of(self.position - 1) if self.position else before.context
         summed = scratch("reference", self._size, np.float32)
         return EarlierPlanes(
-            Pyramid(contexts, before.correction), Pyramid(summed, summed), True, self._chain(reference)
+            Pyramid(contexts, before.correction), Pyramid(summed, summed), chained=True, chain=self._chain(reference)
         )
 
     def _walk(

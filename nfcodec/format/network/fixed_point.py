@@ -99,21 +99,21 @@ def run_in_integers(
     weight_at: int,
     sizes: np.ndarray,
     inputs: np.ndarray,
-    small_inputs: int,
+    small_input_count: int,
     units: np.ndarray,
     pairs: np.ndarray,
 ) -> int:
     """Returns where in `units` the outputs start. `pairs` is room for the layers.
 
-    `inputs` says where in `units` each input with a weight is, and has an even length. The first `small_inputs` of
+    `inputs` says where in `units` each input with a weight is, and has an even length. The first `small_input_count` of
     them never reach MAX_INPUT.
     """
     pairs_at = int64(0)
     pairs_end = len(inputs) // 2
     skip = start_sums(weights, weight_at, 1)
-    for at in range(small_inputs // 2):
+    for at in range(small_input_count // 2):
         skip = add_to_sums(weights, weight_at + 1 + at, skip, _pack_inputs(units, inputs, at, pairs, False))
-    for at in range(small_inputs // 2, pairs_end):
+    for at in range(small_input_count // 2, pairs_end):
         skip = add_to_sums(weights, weight_at + 1 + at, skip, _pack_inputs(units, inputs, at, pairs, True))
     skip = shift_sums(weights, weight_at + 1 + pairs_end, skip)
     weight_at += pairs_end + 2

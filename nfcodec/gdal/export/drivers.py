@@ -31,7 +31,7 @@ LOSSY_WORDS = {
 INTEGER_DRIVERS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "PNM", "JP2OpenJPEG", "AVIF")
 SUFFIX_DRIVERS = {"zarr": "Zarr", "sdat": "SAGA"}  # rasterio's table lacks them, or has another driver.
 DEFLATE_LEVEL = 3
-MIN_COG_BLOCK = 128  # A COG's blocks are square. Smaller ones would be too many.
+MIN_COG_BLOCK = 128  # A COG's blocks are square. GDAL expects no smaller ones, and they would be too many.
 PCIDSK_NAME_FIELD = slice(48, 112)
 
 

@@ -32,6 +32,7 @@ from nfcodec.runtime.interrupts import gdal_callback, guarding_callbacks
 
 WARPED_CELLS = 2**21  # In one block of the bands that are warped together. A few such must fit in GDAL's cache.
 MAX_BANDS_READ_AHEAD = 4
+INTERPOLATING = (Resampling.bilinear, Resampling.cubic, Resampling.cubic_spline, Resampling.lanczos)
 
 
 def _cells_covered(reader: Reader, grid: OutputGrid) -> np.ndarray:
@@ -101,7 +102,7 @@ class _Warps:
         self._factors = [factor] if (factor := _overview_factor(reader, grid)) > 1 else []
         self._working = np.result_type(reader.tiles.raster.dtype, np.float32)
         self._files: list[TiffFile] = []
-        self._vrts: dict[tuple[int, ...], list[Any]] = {}
+        self._vrts: dict[tuple[tuple[int, ...], Any], list[Any]] = {}
 
     def _open(self, bands: tuple[int, ...], method: Any) -> list[Any]:
         reader = self._reader
@@ -133,10 +134,19 @@ class _Warps:
         return [keep(WarpedVRT(source, resampling=method, **place, **options)) for place in places]
 
     def read(self, bands: tuple[int, ...], method: Any, box: Box) -> np.ndarray:
-        if bands not in self._vrts:
-            self._vrts[bands] = self._open(bands, method)
+        found = self._warp(bands, method, box)
+        tiles = self._reader.tiles
+        has_holes = any(tiles.planes[band * tiles.raster.parts].holes for band in bands)
+        if len(bands) > 1 and has_holes and method in INTERPOLATING:
+            # With several bands, GDAL fills the rim of each one's holes.
+            found[np.isnan(self._warp(bands, Resampling.nearest, box))] = np.nan
+        return found
+
+    def _warp(self, bands: tuple[int, ...], method: Any, box: Box) -> np.ndarray:
+        if (bands, method) not in self._vrts:
+            self._vrts[bands, method] = self._open(bands, method)
         try:
-            copies = (vrt.read(window=window_of(box)) for vrt in self._vrts[bands])
+            copies = (vrt.read(window=window_of(box)) for vrt in self._vrts[bands, method])
             return np.asarray(reduce(lambda first, other: np.where(np.isnan(first), other, first), copies))
         finally:
             for file in self._files:
@@ -164,7 +174,7 @@ def warper(reader: Reader, grid: OutputGrid, resampling: str | None, dtype: np.d
         for (_, band_method), run in groupby(bands, lambda band: ((band - bands.start) // together, methods[band])):
             alike = tuple(run)
             for band, found in zip(alike, warps.read(alike, band_method, box), strict=True):
-                if raster.parts == 1 and not raster.bit_coded and (span := tiles.planes[band].range):
+                if raster.parts == 1 and not raster.bit_coded and (span := tiles.value_range(band)):
                     found.clip(*span, out=found)
                 valid[at := band - bands.start] = ~np.isnan(found)
                 store(SampledCells(found, valid[at]), values[at], reader.nodatavals[band])

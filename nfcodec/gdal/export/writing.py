@@ -138,7 +138,7 @@ class RasterWriter:
                 quickened(dataset), written, driver
             )
         if lost:
-            hint = "use GTiff, or another `dtype`" if "values" in lost or "mask" in lost else "use GTiff"
+            hint = "use GTiff, or another `dtype`" if "values" in lost else "use GTiff"
             if lost.startswith("the vertical datum"):
                 hint += ", or give `crs` with only the horizontal CRS"
             advice = "" if driver.name == "GTiff" and not driver.options else f"; {hint}"

@@ -25,35 +25,39 @@ class TiffCursor:
         self._reads_ahead = reads_ahead
         self._on_damage = on_damage
         self._last: dict[int, bytes] = {}
+        self._blocks_in_order = 0
         self.after_fork()
         watch_forks(self)
 
     def after_fork(self) -> None:
         self._pool = ThreadPoolExecutor(self._threads)
-        self._pending: dict[range, Future[dict[int, bytes]]] = {}
+        self._pending: dict[int, Future[dict[int, bytes]]] = {}  # In order. The blocks of a batch share a future.
 
     def _make(self, batch: range) -> dict[int, bytes]:
         return dict(self.tiff.make(batch, self._threads if len(batch) > 1 else 1))
 
     def _read_ahead(self, blocks: list[int]) -> None:
         in_order = blocks[0] - 1 in self._last and len(blocks) == blocks[-1] - blocks[0] + 1
-        count = max(len(blocks), 2 * self._threads, len(self.tiff.batch_of(blocks[0])))
+        if not (in_order and self._reads_ahead):
+            self._blocks_in_order = 0
+            while self._pending:
+                self._pending.popitem()[1].cancel()
+            return
+        # Batches grow as the client goes on, so that one that wants only a few bands waits for no more.
+        self._blocks_in_order += len(blocks)
+        count = max(len(blocks), 2 * self._threads, 2 * len(self.tiff.batch_from(blocks[0], self._blocks_in_order)))
         count = min(count, MAX_READ_AHEAD_BYTES // len(self.tiff.slot(blocks[0])))
-        end = min(blocks[-1] + 1 + count, self.tiff.blocks)
-        pending = self._pending
-        self._pending = {}
-        block = blocks[0]
-        while in_order and self._reads_ahead and block < end:
-            batch = self.tiff.batch_of(block)
-            self._pending[batch] = pending.pop(batch) if batch in pending else self._pool.submit(self._make, batch)
+        block = next(reversed(self._pending)) + 1 if self._pending else blocks[0]
+        while block < min(blocks[-1] + 1 + count, self.tiff.blocks):
+            batch = self.tiff.batch_from(block, self._blocks_in_order)
+            self._pending |= dict.fromkeys(batch, self._pool.submit(self._make, batch))
             block = batch.stop
-        for future in pending.values():
-            future.cancel()
 
     def _block(self, block: int) -> bytes:
-        with suppress(FormatError):  # The damage may be in another block of its batch.
-            if future := self._pending.get(self.tiff.batch_of(block)):
-                return future.result()[block]
+        future = self._pending.pop(block, None)
+        # A batch may have failed on another block, or for a cause that has passed.
+        if future and not future.exception():
+            return future.result()[block]
         try:
             return self._make(range(block, block + 1))[block]
         except FormatError as error:
@@ -65,9 +69,8 @@ class TiffCursor:
         if not (missing := [block for block in blocks if block not in found]):
             return found
         self._read_ahead(missing)
-        unexpected = [block for block in missing if self.tiff.batch_of(block) not in self._pending]
         with suppress(FormatError):  # The rest are then made one by one, to find which are damaged.
-            found.update(self.tiff.make(unexpected, self._threads))
+            found.update(self.tiff.make([block for block in missing if block not in self._pending], self._threads))
         found |= {block: self._block(block) for block in missing if block not in found}
         self._last = {missing[-1]: found[missing[-1]]}
         return found

@@ -17,9 +17,9 @@ from nfcodec.errors import NfzError
 from nfcodec.gdal.sidecar import SUFFIX, may_need_sidecar
 from nfcodec.gdal.virtual.file import TiffFile
 from nfcodec.gdal.virtual.presentation import as_geotiff, virtual_tiff
-from nfcodec.gdal.virtual.skeleton import skeleton, vrt_over
+from nfcodec.gdal.virtual.skeleton import is_interleaved, skeleton, vrt_over
 from nfcodec.names import is_nfz_name, is_url
-from nfcodec.reader.cache import PlaneCache
+from nfcodec.reader.cache import MAX_DEFAULT_CACHE_BYTES, PlaneCache
 from nfcodec.reader.file import NfzFile
 from nfcodec.reader.file_tiles import FileTiles
 from nfcodec.runtime.interrupts import gdal_callback, guarding_callbacks, interruptible, postpone
@@ -55,6 +55,14 @@ def _gdal_reads_sidecars() -> bool:
     return str(listing).upper() != "EMPTY_DIR" and str(sidecars).upper() not in ("NO", "OFF", "FALSE", "0")
 
 
+def _tiles_of(file: NfzFile) -> FileTiles:
+    """Where GDAL goes band by band, a chain of whole bands must stay, or it would be decoded again for each."""
+    raster = file.header.raster
+    chain_bytes = max(map(len, file.layout.planes_of)) * raster.raw_bytes // len(raster.bands)
+    needed = 0 if is_interleaved(raster) or chain_bytes > MAX_DEFAULT_CACHE_BYTES else chain_bytes
+    return FileTiles(file, PlaneCache(CACHE_BYTES + needed))
+
+
 @interruptible
 def _open(path: str, mode: str) -> io.IOBase:
     name = path.removesuffix(SUFFIX).removesuffix(CELLS_SUFFIX)
@@ -63,7 +71,7 @@ def _open(path: str, mode: str) -> io.IOBase:
     if "r" not in mode or "+" in mode:
         raise NfzError("a .nfz can only be opened for reading")
     already_open = [tiles for tiles, other in list(_open_files.items()) if other == name != path]
-    tiles = already_open[-1] if already_open else FileTiles(NfzFile(name), PlaneCache(CACHE_BYTES))
+    tiles = already_open[-1] if already_open else _tiles_of(NfzFile(name))
     _open_files[tiles] = name
     raster, validity = as_geotiff(tiles)
     if path.endswith(SUFFIX):

@@ -43,4 +43,4 @@ def virtual_tiff(tiles: FileTiles | MosaicTiles) -> VirtualTiff:
         )
         return values if valid is None else valid
 
-    return VirtualTiff(raster, validity, fetch, tiles.overview_factors)
+    return VirtualTiff(raster, validity, fetch, tiles.overview_factors, tiles.tiling.shape)

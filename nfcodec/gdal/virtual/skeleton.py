@@ -18,14 +18,24 @@ from nfcodec.gdal.geotiff import Validity, create
 from nfcodec.gdal.hidden_facts import as_vrt
 from nfcodec.gdal.sidecar import SUFFIX, may_need_sidecar, tag_elements
 
-_EMPTY = {"bigtiff": "yes", "sparse_ok": "yes", "endianness": "little"}
+MAX_INTERLEAVED_BANDS = 16  # So many decode together, however large the raster.
+
+
+def is_interleaved(raster: Raster) -> bool:
+    """Whether a block holds all bands. If not, GDAL reads all of one band before the next."""
+    return len(raster.bands) <= MAX_INTERLEAVED_BANDS
+
+
+def _empty_layout(raster: Raster) -> dict[str, str]:
+    interleave = "pixel" if is_interleaved(raster) else "band"
+    return {"bigtiff": "yes", "sparse_ok": "yes", "endianness": "little", "interleave": interleave}
 
 
 @contextmanager
 def _empty_tiff(raster: Raster, validity: Validity) -> Iterator[Path]:
     with streaming(GDAL_TIFF_INTERNAL_MASK=True), tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "cells")
-        with create(path, raster, validity.nodata, **_EMPTY) as tiff:
+        with create(path, raster, validity.nodata, **_empty_layout(raster)) as tiff:
             if validity.mask == "shared":
                 tiff.write_mask(np.zeros((1, 1), np.uint8), window=Window(0, 0, 1, 1))
         yield path
@@ -39,7 +49,7 @@ def skeleton(raster: Raster, validity: Validity) -> tuple[bytes, bytes | None]:
             sidecar = tiff.with_name(tiff.name + SUFFIX)
             return tiff.read_bytes(), sidecar.read_bytes() if sidecar.exists() else None
     with streaming(), rasterio.Env(GDAL_PAM_ENABLED="NO"), MemoryFile() as memory:
-        with create(memory.name, cell, validity.nodata, **_EMPTY):
+        with create(memory.name, cell, validity.nodata, **_empty_layout(raster)):
             pass
         return memory.read(), None
 

@@ -16,10 +16,10 @@ import numpy as np
 
 from nfcodec.format.header import Raster
 from nfcodec.format.tiling import Box, Tiling
-from nfcodec.gdal.geotiff import Validity, block_shape, block_side, interleaved
+from nfcodec.gdal.geotiff import Validity, block_shape, block_side
 from nfcodec.gdal.virtual import directories
 from nfcodec.gdal.virtual.directories import LONG, LONG8, Directory, Tag, entry
-from nfcodec.gdal.virtual.skeleton import skeleton
+from nfcodec.gdal.virtual.skeleton import is_interleaved, skeleton
 from nfcodec.reader.axes import Axis
 
 # Takes bands that count from 0, rows, columns, whether their validity is wanted in place of their cells, and threads.
@@ -52,11 +52,19 @@ class _Image(NamedTuple):
         return len(self.layers) * self.tiling.tiles
 
 
-def _image(raster: Raster, factor: int, bands: int, is_mask: bool) -> _Image:
+def _full_size_block(raster: Raster, tile: tuple[int, int] | None) -> tuple[int, int]:
+    """A window of many bands must not decode more than their small tiles."""
+    usual = block_shape(raster.height, raster.width)
+    if tile is None or math.prod(tile) >= math.prod(usual):
+        return usual
+    return block_side(min(raster.height, tile[0])), block_side(min(raster.width, tile[1]))
+
+
+def _image(raster: Raster, tile: tuple[int, int] | None, factor: int, bands: int, is_mask: bool) -> _Image:
     shape = raster.reduced_shape(factor)
     side = COMPUTED_BLOCKS.get(factor, OVERVIEW_BLOCK)
-    height, width = block_shape(*shape) if factor == 1 else (block_side(size, side) for size in shape)
-    layers = [range(bands)] if interleaved(raster) else [range(band, band + 1) for band in range(bands)]
+    height, width = _full_size_block(raster, tile) if factor == 1 else (block_side(size, side) for size in shape)
+    layers = [range(bands)] if is_interleaved(raster) else [range(band, band + 1) for band in range(bands)]
     block_bytes = height * width * len(layers[0]) * (1 if is_mask else np.dtype(raster.dtype).itemsize)
     slot_bytes = block_bytes + block_bytes // 1000 + 64  # With room for Deflate's headers.
     if block_bytes >= PAGE_BYTES:
@@ -76,7 +84,15 @@ class _Region(NamedTuple):
 class VirtualTiff:
     """Safe across threads. Blocks are numbered through all its images."""
 
-    def __init__(self, raster: Raster, validity: Validity, fetch: Fetch, overview_factors: Sequence[int] = ()) -> None:
+    def __init__(
+        self,
+        raster: Raster,
+        validity: Validity,
+        fetch: Fetch,
+        overview_factors: Sequence[int] = (),
+        tile: tuple[int, int] | None = None,
+    ) -> None:
+        """`tile` is the shape of the parts that `fetch` decodes."""
         self._shape = (raster.height, raster.width)
         self._fetch = fetch
         metadata, self.sidecar = skeleton(raster, validity)
@@ -86,10 +102,10 @@ class VirtualTiff:
         self._images: list[_Image] = []
         described = []
         for factor in (1, *overview_factors):
-            self._images.append(_image(raster, factor, len(raster.bands), is_mask=False))
+            self._images.append(_image(raster, tile, factor, len(raster.bands), is_mask=False))
             described.append(first if factor == 1 else directories.overview_of(first))
             if masks:
-                self._images.append(_image(raster, factor, masks, is_mask=True))
+                self._images.append(_image(raster, tile, factor, masks, is_mask=True))
                 described.append(directories.mask_of(described[-1], masks > 1, front))
         self._first_blocks = np.cumsum([0, *(image.blocks for image in self._images)])
         self.blocks = int(self._first_blocks[-1])
@@ -141,9 +157,12 @@ class VirtualTiff:
         table = self._table(*(max(end - self._table_start, 0) for end in (start, stop)))
         return (self._front[start:stop] + table).ljust(stop - start, b"\0")
 
+    def _image_number(self, block: int) -> int:
+        return bisect.bisect(self._first_blocks, block) - 1
+
     def slot(self, block: int) -> range:
         """A block's bytes in the file."""
-        number = bisect.bisect(self._first_blocks, block) - 1
+        number = self._image_number(block)
         size = self._images[number].slot_bytes
         start = int(self._image_starts[number] + (block - self._first_blocks[number]) * size)
         return range(start, start + size)
@@ -160,19 +179,17 @@ class VirtualTiff:
         return range(block_at(start), block_at(stop - 1) + 1) if start < stop else range(0)
 
     def _region_of(self, block: int) -> _Region:
-        number = bisect.bisect(self._first_blocks, block) - 1
+        number = self._image_number(block)
         image = self._images[number]
         layer, tile = divmod(block - int(self._first_blocks[number]), image.tiling.tiles)
         return _Region(image, image.layers[layer], image.tiling.box(tile), [block])
 
-    def batch_of(self, block: int) -> range:
-        """The blocks that are best made with it. Where each band is one block, that is many bands."""
-        number = bisect.bisect(self._first_blocks, block) - 1
+    def batch_from(self, block: int, longest: int) -> range:
+        """Blocks that are best made together. That is just one, unless each band has its own."""
+        number = self._image_number(block)
         image = self._images[number]
-        first = int(self._first_blocks[number])
-        count = max(BATCH_BYTES // image.slot_bytes, 1) if image.tiling.tiles == 1 else 1
-        start = block - (block - first) % count
-        return range(start, min(start + count, first + image.blocks))
+        count = min(max(BATCH_BYTES // image.slot_bytes, 1), longest) if len(image.layers) > 1 else 1
+        return range(block, min(block + count, int(self._first_blocks[number + 1])))
 
     def _regions(self, blocks: Sequence[int]) -> list[_Region]:
         """Neighbours are joined along rows, then equal rows are, and then equal rectangles of neighbouring bands."""
