@@ -158,29 +158,42 @@ def test_a_warped_band_has_the_same_holes_alone_and_among_others(tmp_path, resam
     assert np.array_equal(*masks) and not masks[0].all()
 
 
-def hourly(path, first_hour, west, count=3):
+def hourly(path, west, count=3, change=lambda array: array):
     coordinates = {
-        "time": np.datetime64("2020-01-01", "ns") + np.timedelta64(1, "h") * (first_hour + np.arange(count)),
+        "time": ("time", np.arange(count), {"units": "hours since 2020-01-01"}),
         "lat": ("lat", 40.0 - np.arange(8), {"units": "degrees_north"}),
         "lon": ("lon", west + np.arange(10.0), {"units": "degrees_east"}),
     }
-    xarray.DataArray(steps(count, (8, 10)), coordinates, list(coordinates), "t").to_netcdf(path)
+    array = xarray.DataArray(steps(count, (8, 10)), coordinates, list(coordinates), "t")
+    change(array.assign_coords(height=2)).to_netcdf(path)
     return path
 
 
-@pytest.mark.parametrize("count", [3, 300])
-def test_tiles_of_other_times_make_no_mosaic(tmp_path, count):
-    west, east, later = (
-        hourly(tmp_path / f"{at}.nc", *place, count) for at, place in enumerate([(0, 0), (0, 10), (4, 10)])
-    )
-    packed = {path: nfcodec.compress(path, effort=0).path for path in (west, east, later)}
-    whole = nfcodec.compress([west, east], tmp_path / "whole.nfz", mosaic=True, effort=0).path
-    for source in (whole, [packed[west], packed[east]]):
-        assert nfcodec.open(source).tags(3)["NETCDF_DIM_time"] == "2"
-    with pytest.raises(nfcodec.NfzError, match="another series of times"):
-        nfcodec.open([packed[west], packed[later]])
-    with pytest.raises(nfcodec.NfzError, match="another series of times"):
-        nfcodec.compress([west, later], tmp_path / "mixed.nfz", mosaic=True, effort=0)
+@pytest.mark.parametrize("count", [1, 3, 300])
+def test_a_mosaic_keeps_its_tiles_times_and_levels_as_tags(tmp_path, count):
+    tiles = [hourly(tmp_path / f"{west}.nc", west, count) for west in (0, 10)]
+    whole = nfcodec.compress(tiles, tmp_path / "whole.nfz", mosaic=True, effort=0).path
+    for source in (whole, [nfcodec.compress(tile, effort=0).path for tile in tiles]):
+        reader = nfcodec.open(source)
+        assert (reader.tags(count)["NETCDF_DIM_time"], reader.tags()["NETCDF_SCALAR_height"]) == (str(count - 1), "2")
+
+
+@pytest.mark.parametrize("count", [1, 300])
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda array: array.assign_coords(time=array.time.copy(data=array.time + 4)), "time or level"),
+        (lambda array: array.assign_coords(time=array.time.assign_attrs(calendar="360_day")), "time or level"),
+        (lambda array: array.assign_coords(height=10), "time or level"),
+        (lambda array: array.rename("dew_point"), "variable"),
+    ],
+)
+def test_tiles_that_mean_other_things_make_no_mosaic(tmp_path, count, change, cause):
+    tiles = [hourly(tmp_path / "west.nc", 0, count), hourly(tmp_path / "east.nc", 10, count, change)]
+    with pytest.raises(nfcodec.NfzError, match=f"another {cause}"):
+        nfcodec.open([nfcodec.compress(tile, effort=0).path for tile in tiles])
+    with pytest.raises(nfcodec.NfzError, match=f"another {cause}"):
+        nfcodec.compress(tiles, tmp_path / "mixed.nfz", mosaic=True, effort=0)
 
 
 def test_tiles_with_bands_in_another_order_make_no_mosaic(tmp_path):
@@ -196,6 +209,13 @@ def test_tiles_with_bands_in_another_order_make_no_mosaic(tmp_path):
 
 
 def test_some_steps_do_not_go_to_a_netcdf_without_their_times(tmp_path):
-    path = nfcodec.compress(hourly(tmp_path / "a.nc", 0, 0), effort=0).path
+    path = nfcodec.compress(hourly(tmp_path / "a.nc", 0), effort=0).path
     with pytest.raises(nfcodec.OptionError, match="would lose its times"):
         nfcodec.decompress(path, tmp_path / "b.nc", band=2)
+
+
+@pytest.mark.parametrize("driver", ["GTiff", "COG"])
+def test_exporting_a_masked_scene_prints_nothing(tmp_path, capfd, driver):
+    cells = np.ma.masked_equal(np.repeat(steps(3, (600, 600), "int16")[:1], 5, axis=0), -9999)
+    nfcodec.decompress(nfcodec.encode(cells, effort=0, **UTM), tmp_path / "a.tif", driver=driver, threads=2)
+    assert capfd.readouterr() == ("", "")

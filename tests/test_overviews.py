@@ -127,3 +127,11 @@ def test_masks_pass_through_the_opener_at_every_level(tmp_path, bands, same_mask
             masks = dataset.read_masks(out_shape=(200 // factor, 600 // factor))
             assert np.array_equal(masks == 0, cells.mask[:, ::factor, ::factor])
         assert factor == 8
+
+
+def test_a_4x_cell_is_valid_where_one_of_its_samples_is():
+    cells = terrain((1024, 1024))
+    cells[np.random.default_rng(0).random(cells.shape) < 0.3] = cells[200:300, 400:500] = np.nan
+    reader = nfcodec.open(nfcodec.encode(cells, effort=0, max_error=1, nodata=np.nan, overviews="yes"))
+    void = np.isnan(cells[::2, ::2]).reshape(256, 2, 256, 2).all(axis=(1, 3))
+    assert np.array_equal(reader.read(1, out_shape=(256, 256), masked=True).mask, void)

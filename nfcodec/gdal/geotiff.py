@@ -48,6 +48,15 @@ def interleaved(raster: Raster) -> bool:
     return len(raster.bands) <= 4
 
 
+def _is_rgb(raster: Raster) -> bool:
+    return [band.color for band in raster.bands[:3]] == ["red", "green", "blue"]
+
+
+def extra_samples(raster: Raster) -> int:
+    """TIFF's name for the bands beyond those of a grey or a colour picture."""
+    return len(raster.bands) - (3 if _is_rgb(raster) else 1)
+
+
 def predictor_for(raster: Raster) -> int:
     """TIFF's number for the differencing that suits the cells: none, integer or float."""
     return {"f": 3, "c": 1}.get(np.dtype(raster.dtype).kind, 1 if raster.bands[0].palette else 2)
@@ -116,7 +125,6 @@ def _as_geotiff_holds_it(raster: Raster) -> Raster:
 
 @contextmanager
 def create(path: Any, raster: Raster, nodata: Nodata, **options: Any) -> Iterator[Any]:
-    colors = [band.color for band in raster.bands]
     profile = {
         "tiled": "yes",
         "blockxsize": BLOCK,
@@ -125,7 +133,7 @@ def create(path: Any, raster: Raster, nodata: Nodata, **options: Any) -> Iterato
         "bigtiff": "if_safer",
         "interleave": "pixel" if interleaved(raster) else "band",
         # Left to itself, GDAL takes any three bytes for RGB, and a fourth for alpha.
-        "photometric": "rgb" if colors[:3] == ["red", "green", "blue"] else "minisblack",
+        "photometric": "rgb" if _is_rgb(raster) else "minisblack",
     } | options
     if raster.bands[0].palette and "photometric" not in options:
         del profile["photometric"]

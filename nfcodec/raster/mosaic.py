@@ -19,7 +19,8 @@ from nfcodec.raster.masked_cells import MaskedCells
 
 TOLERANCE = 0.01  # In cells, at each corner of a tile.
 MAX_COVERAGE_CELLS = 2**24  # Of the grid that the tiles' edges make. With more, there are taken to be gaps.
-STEP_TAGS = ("NETCDF_DIM_", "GRIB_VALID_TIME", "GRIB_ELEMENT", "GRIB_SHORT_NAME")
+COORDINATE_PREFIXES = ("NETCDF_DIM_", "NETCDF_SCALAR_")
+GRIB_TAGS = ("GRIB_VALID_TIME", "GRIB_ELEMENT", "GRIB_SHORT_NAME")
 
 
 class Piece(NamedTuple):
@@ -31,14 +32,14 @@ class Piece(NamedTuple):
 
 
 def _steps(raster: Raster) -> object:
-    """What tells the bands of a series apart. Single bands from different days make a fine mosaic."""
-    if len(raster.bands) == 1:
-        return None
+    """Each band's time and level, and what those are counted in."""
+    tags = raster.tags.get("", {})
     places = [
-        {key: text for key, text in band.tags.get("", {}).items() if key.startswith(STEP_TAGS)} for band in raster.bands
+        {key: text for key, text in own.items() if key.startswith(COORDINATE_PREFIXES + GRIB_TAGS)}
+        for own in (tags, *(band.tags.get("", {}) for band in raster.bands))
     ]
-    units = {key: raster.tags.get("", {}).get(f"{key.removeprefix(STEP_TAGS[0])}#units") for key in places[0]}
-    return places, units
+    coordinates = {key.split("_", 2)[-1] for place in places[:2] for key in place}
+    return places, {name: (tags.get(f"{name}#units"), tags.get(f"{name}#calendar")) for name in coordinates}
 
 
 def _has_other_band_order(raster: Raster, first: Raster) -> bool:
@@ -53,7 +54,8 @@ def _meaning(raster: Raster) -> dict[str, object]:
         "dtype": raster.dtype,
         "number of bands": len(bands),
         "scale or offset": [(band.scale, band.offset) for band in bands],
-        "series of times or levels": _steps(raster),
+        "variable": raster.variable.name if raster.variable else None,
+        "time or level": _steps(raster),
         "unit": [band.unit for band in bands],
         "colour table or class names": [(band.palette, band.color == "alpha", band.has_classes) for band in bands],
     }

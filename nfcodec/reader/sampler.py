@@ -111,15 +111,22 @@ class Sampler:
             else:
                 resample = resample or self._resampler(rows, columns, resampling)
                 parts = [resample(band, part) for part in range(self._raster.parts)]
-                shown = self._nearest_grid(band, down, across).valid if self._validity_is_nearest(band) else inside
+                shown = inside
+                if self._has_alpha(band):  # Colours must agree with their alpha band.
+                    shown = self._nearest_grid(band, down, across).valid
+                elif self._tiles.is_subsampled and self._has_holes(band):
+                    shown = self._holds_a_sample(band, rows, columns)
                 blocks.append(self._finish(band, parts, shown))
         return blocks
 
-    def _validity_is_nearest(self, band: int) -> bool:
-        """Colours must agree with their alpha band. A subsampled cell must not make the hole beside it valid."""
+    def _has_alpha(self, band: int) -> bool:
         mask = self._raster.bands[band].mask
-        has_alpha = mask is not None and mask < self._raster.data_planes
-        return has_alpha or (self._tiles.is_subsampled and self._has_holes(band))
+        return mask is not None and mask < self._raster.data_planes
+
+    def _holds_a_sample(self, band: int, rows: Axis, columns: Axis) -> np.ndarray:
+        """A subsampled cell stands for the ground around it, but must not make a hole beside it valid."""
+        around_centres = (np.ceil(axis.edges() - 0.5) for axis in (rows, columns))
+        return np.asarray(~np.isnan(self._averager(*around_centres)(band, 0)))
 
     def _planes(self, band: int) -> slice:
         return slice(band * self._raster.parts, (band + 1) * self._raster.parts)

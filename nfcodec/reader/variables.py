@@ -16,6 +16,7 @@ from nfcodec.reader.file import NfzFile
 STORAGE_ATTRIBUTES = (
     "_FillValue", "missing_value", "scale_factor", "add_offset", "coordinates", "grid_mapping", "_Unsigned",
 )  # fmt: skip
+GRID_MAPPING_ATTRIBUTES = {"grid_mapping_name", "crs_wkt", "spatial_ref", "GeoTransform"}
 
 
 def dtype_of(value: Value) -> np.dtype:
@@ -90,13 +91,17 @@ def _tags(file: Attachments, attributes: Attributes, prefix: str = "") -> dict[s
 
 
 def with_variable_tags(file: Attachments, raster: Raster) -> Raster:
-    """The raster with its variable's attributes and steps as tags, under the names that GDAL gives a netCDF's."""
+    """The raster with its variable's attributes and steps as tags, named as GDAL names a netCDF's, and its scalars."""
     variable = raster.variable
     if variable is None or variable.name is None or "GRIB_VALID_TIME" in raster.bands[0].tags.get("", {}):
         return raster
     tags = _tags(file, variable.global_attributes, "NC_GLOBAL#")
     tags |= _tags(file, variable.attributes, "" if variable.from_memory else f"{variable.name}#")
     shared = {} if variable.from_memory else _tags(file, variable.attributes) | {"NETCDF_VARNAME": variable.name}
+    for name, scalar in variable.companions.items():
+        if not scalar.dimensions and not GRID_MAPPING_ATTRIBUTES & scalar.attributes.keys():
+            tags[f"NETCDF_SCALAR_{name}"] = _text(array_of(file, scalar.values)[()])
+            tags |= _tags(file, scalar.attributes, f"{name}#")
     steps = {}
     for axis in variable.step_axes:
         name = variable.dimensions[axis]

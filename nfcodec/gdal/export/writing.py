@@ -21,7 +21,7 @@ from nfcodec.gdal.environment import ERRORS
 from nfcodec.gdal.export.drivers import Driver, usable_threads
 from nfcodec.gdal.export.readback import Fingerprint, fingerprint_of, lost_metadata
 from nfcodec.gdal.export.zarr import copy_bands_to_zarr
-from nfcodec.gdal.geotiff import BLOCK, Validity, block_shape, create, interleaved
+from nfcodec.gdal.geotiff import BLOCK, Validity, block_shape, create, extra_samples, interleaved
 from nfcodec.gdal.many_bands import quickened
 from nfcodec.gdal.sidecar import SUFFIX, describe_in_sidecar
 from nfcodec.raster.georeferencing import window_of
@@ -147,7 +147,9 @@ class RasterWriter:
     def write(self, path: Path, driver: Driver) -> None:
         self._whole_rows = self._rows_at_a_time(driver)
         self._is_picture = driver.is_picture
-        options = driver.creation_options(self.raster, self.threads)
+        # GDAL's threads give a mask the raster's extra samples, and print an error about them.
+        confuses_threads = self.validity.mask == "shared" and extra_samples(self.raster) > 1
+        options = driver.creation_options(self.raster, 1 if confuses_threads else self.threads)
         # Other formats are copied from a GeoTIFF, since most of GDAL's drivers can only copy.
         geotiff = path.with_name(path.name + ".cells") / "cells.tif"
         try:

@@ -30,6 +30,7 @@ FIRST_READ_BYTES = 2**17  # Of GDAL's, at most. Opening the file must decode not
 # The 2x and 4x overviews are computed from the raster's tiles, so a large block would decode many in vain.
 COMPUTED_BLOCKS = {2: 64, 4: 64}
 OVERVIEW_BLOCK = 256
+MAX_OVERVIEW_BLOCK = 4096
 MAX_FETCH_BYTES = 2**25
 BATCH_BYTES = 2**22  # Enough bands of a small grid for several threads to decode.
 TABLE_ENTRY = np.dtype("<u8")
@@ -60,10 +61,16 @@ def _full_size_block(raster: Raster, tile: tuple[int, int] | None) -> tuple[int,
     return block_side(min(raster.height, tile[0])), block_side(min(raster.width, tile[1]))
 
 
+def _overview_block(shape: tuple[int, int], factor: int) -> tuple[int, int]:
+    """A thin overview's are longer, so that there are not too many of them."""
+    side = COMPUTED_BLOCKS.get(factor, OVERVIEW_BLOCK)
+    longest = min(side * max(side // min(shape), 1), MAX_OVERVIEW_BLOCK)
+    return block_side(shape[0], longest), block_side(shape[1], longest)
+
+
 def _image(raster: Raster, tile: tuple[int, int] | None, factor: int, bands: int, is_mask: bool) -> _Image:
     shape = raster.reduced_shape(factor)
-    side = COMPUTED_BLOCKS.get(factor, OVERVIEW_BLOCK)
-    height, width = _full_size_block(raster, tile) if factor == 1 else (block_side(size, side) for size in shape)
+    height, width = _full_size_block(raster, tile) if factor == 1 else _overview_block(shape, factor)
     layers = [range(bands)] if is_interleaved(raster) else [range(band, band + 1) for band in range(bands)]
     block_bytes = height * width * len(layers[0]) * (1 if is_mask else np.dtype(raster.dtype).itemsize)
     slot_bytes = block_bytes + block_bytes // 1000 + 64  # With room for Deflate's headers.
