@@ -20,7 +20,7 @@ from nfcodec.format.zones import extremes
 MAX_SAMPLED_GROUPS = 6  # More are taken to be like the nearest sampled one.
 UNTRAINED_SAMPLE_CELLS = 2**21
 SURVEYED_PLANE_STEP = 4
-MAX_STEADY_RATIO = 3
+MAX_STEADY_RATIO = 3  # Of the roughest stretch of planes to the smoothest. Up to it, one stretch stands for all.
 # Estimates come from a probe: a thinned sample of small blocks.
 WINDOW_SIDE = 256
 PROBE_SIDE = 128
