@@ -106,8 +106,8 @@ CPUS = {
 
 @pytest.mark.parametrize(("mode", "environment"), CPUS.items())
 def test_the_same_bits_on_other_cpus_and_with_subnormals_flushed(python, mode, environment):
-    if mode == "avx2" and "+avx512f" not in CPU_FEATURES:
-        pytest.skip("it is for a CPU with AVX-512")
+    if mode == "avx2" and "+avx2" not in CPU_FEATURES:
+        pytest.skip("this CPU has no AVX2")
     if mode == "wide" and ("+avx512f" in CPU_FEATURES or "+avx2" not in CPU_FEATURES):
         pytest.skip("it is for a CPU with AVX2 and no AVX-512")
     *hashes, imported_torch = python(HASHES, mode, *(FOLDER / name for name in VALID), **environment).split()

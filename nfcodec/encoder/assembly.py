@@ -19,8 +19,9 @@ from nfcodec.encoder.plan import Plan
 from nfcodec.encoder.source import Source
 from nfcodec.errors import NfzError
 from nfcodec.format.container import CRC_BYTES, VERSION, Front, pack_front
-from nfcodec.format.header import MIN_PLANES_WITH_ONE_RANGE, Field, Header, Notes, Plane, round_to_digits, united_range
+from nfcodec.format.header import Field, Header, Notes, Plane, round_to_digits, united_range
 from nfcodec.format.network.weights import StoredNetwork, pack_network
+from nfcodec.format.tiling import ChunkLayout
 from nfcodec.reader.file import NfzFile
 from nfcodec.reader.file_tiles import all_chunks
 from nfcodec.runtime.progress import Progress, reported
@@ -100,9 +101,10 @@ def _with_errors(plan: Plan, errors: ErrorStats) -> Notes:
     )
 
 
-def _with_one_range(plan: Plan, planes: list[Plane]) -> list[Plane]:
-    """Only where a reader that has decoded any cell of a plane has all of them, and so knows its range."""
-    if len(planes) < MIN_PLANES_WITH_ONE_RANGE or plan.layout.tiles > 1 or isinstance(plan.header.model, Field):
+def _with_one_range(layout: ChunkLayout, group: int, all_planes: list[Plane]) -> list[Plane]:
+    """The group's planes, with one range if they may share it."""
+    planes = [all_planes[plane] for plane in layout.planes_of[group]]
+    if not layout.may_share_range(group):
         return planes
     whole = united_range(planes)
     return [replace(plane, range=whole) for plane in planes]
@@ -128,8 +130,8 @@ def _final_header(
         for number, (plane, errors) in enumerate(zip(planes, plane_errors, strict=True))
     ]
     groups = [
-        replace(group, planes=_with_one_range(plan, planes[members.start : members.stop]))
-        for group, members in zip(header.groups, plan.layout.planes_of, strict=True)
+        replace(group, planes=_with_one_range(plan.layout, number, planes))
+        for number, group in enumerate(header.groups)
     ]
     networks = [plan.networks[number] for number in used]
     notes = notes if networks else replace(notes, rounding={})

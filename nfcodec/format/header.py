@@ -39,8 +39,6 @@ Number = Annotated[str, Meta(pattern=r"^(-?\d{1,20}(\.\d{1,30})?(e[-+]\d{1,3})?|
 Tags = dict[str, dict[str, str]]  # By namespace; "" is the default one.
 # A decoded lossy raster says in this tag how far its cells may be from the original's.
 LOSS_TAG = "NFZ_MAX_ERROR"
-# A range for each of so many planes would take a good part of a small file.
-MIN_PLANES_WITH_ONE_RANGE = 24
 
 
 def round_to_digits(number: float, digits: int = 6) -> float:

@@ -4,7 +4,10 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nfcodec.format.header import Header
+from nfcodec.format.header import Field, Header
+
+# A range for each of so many planes would take a good part of a small file.
+MIN_PLANES_WITH_ONE_RANGE = 24
 
 
 class Box(NamedTuple):
@@ -83,6 +86,7 @@ class ChunkLayout(Tiling):
     def __init__(self, header: Header) -> None:
         super().__init__(header.raster.height, header.raster.width, header.tile)
         self._groups = header.groups
+        self._is_field = isinstance(header.model, Field)
         self.chunks = self.tiles * len(header.groups)
         ends = itertools.accumulate((len(group.planes) for group in header.groups), initial=0)
         self.planes_of = [range(start, stop) for start, stop in itertools.pairwise(ends)]
@@ -94,6 +98,10 @@ class ChunkLayout(Tiling):
     def locate(self, chunk: int) -> tuple[int, int]:
         """A chunk's tile and group."""
         return divmod(chunk, len(self._groups))
+
+    def may_share_range(self, group: int) -> bool:
+        """Whether its planes may have one range for all. A reader that has any cell of one then knows its own."""
+        return self.tiles == 1 and len(self.planes_of[group]) >= MIN_PLANES_WITH_ONE_RANGE and not self._is_field
 
     def coded_box(self, tile: int, group: int) -> tuple[Box, Edges]:
         """The cells that a chunk holds. With seams, they include its neighbours' first row and column."""

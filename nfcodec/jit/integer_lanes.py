@@ -16,6 +16,7 @@ from nfcodec.jit.vectors import (
     INTEGER_LANES,
     INTS,
     LANES,
+    SHORT,
     call,
     operation,
     pointer,
@@ -25,7 +26,6 @@ from nfcodec.jit.vectors import (
 
 IntegerLanes = Any
 MAX_SHORT = 2**15 - 1
-_SHORT = ir.IntType(16)
 _SIXTEEN = INTS([16] * LANES)
 # LLVM does not find these x86 instructions in the portable forms. Each takes half of the lanes.
 _FEATURE, _MULTIPLY, _PACK = {
@@ -33,7 +33,7 @@ _FEATURE, _MULTIPLY, _PACK = {
     16: ("+avx2", "llvm.x86.avx2.pmadd.wd", "llvm.x86.avx2.packssdw"),
 }[LANES]
 _HALF_INTS = ir.VectorType(INT, LANES // 2)
-_HALF_SHORTS = ir.VectorType(_SHORT, LANES)
+_HALF_SHORTS = ir.VectorType(SHORT, LANES)
 
 
 def _by_halves(builder: Any, emit: Callable[..., Any], left: Any, right: Any) -> Any:

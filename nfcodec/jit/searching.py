@@ -8,11 +8,10 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic
 
-from nfcodec.jit.vectors import CPU_FEATURES, INT, INTEGER_LANES, LANES, as_bits, call, pointer, repeat, shuffle
+from nfcodec.jit.vectors import CPU_FEATURES, INT, INTEGER_LANES, LANES, SHORT, as_bits, call, pointer, repeat, shuffle
 
 COMPARED_BYTES = 32
 SEARCHED_VALUES = 32  # One cache line.
-_SHORT = ir.IntType(16)
 _LONG = ir.IntType(64)
 # AVX2 narrows flags in this order, and sorting them would change no count.
 _NARROWED_ORDER = [*range(8), *range(16, 24), *range(8, 16), *range(24, 32)]
@@ -28,7 +27,7 @@ def load_pair(_typing: Any, array: Any, index: Any) -> Any:
     """Two 16-bit values from array[index] on, as one int32 whose low half is the first."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pair_type = ir.VectorType(_SHORT, 2)
+        pair_type = ir.VectorType(SHORT, 2)
         pair = builder.load(pointer(context, builder, signature, args, pair_type), align=2, typ=pair_type)
         return builder.bitcast(pair, INT)
 

@@ -11,6 +11,7 @@ from numba.extending import intrinsic, models, register_model
 _FEATURES = numba.config.CPU_FEATURES
 CPU_FEATURES = (codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES).split(",")
 LANES = 32 if "+avx512f" in CPU_FEATURES else 16
+SHORT = ir.IntType(16)
 INT = ir.IntType(32)
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
 INTS = ir.VectorType(INT, LANES)

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from nfcodec.errors import FormatError
 from nfcodec.format.chunks import Model, decode_chunk
-from nfcodec.format.header import MIN_PLANES_WITH_ONE_RANGE
 from nfcodec.format.tiling import Tiling
 from nfcodec.raster.masked_cells import MaskedCells
 from nfcodec.reader.axes import Axis
@@ -93,8 +92,7 @@ class FileTiles(TileProvider):
 
     def value_range(self, plane: int) -> tuple[float, float] | None:
         """The many planes of a single tile may share one range in the header, so it is taken from their cells."""
-        group = self._layout.planes_of[self._layout.group_of[plane]]
-        if self._layout.tiles > 1 or len(group) < MIN_PLANES_WITH_ONE_RANGE or self.surface:
+        if not self._layout.may_share_range(self._layout.group_of[plane]):
             return self.planes[plane].range
         band, part = divmod(plane, self.raster.parts)
         numbers = self.cells(0, band, np.s_[:, :]).numbers(imaginary=part == 1, has_holes=self.planes[plane].holes)

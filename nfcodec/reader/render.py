@@ -125,16 +125,16 @@ def render(
     def copy(job: tuple[TileOverlap, list[int]]) -> None:
         overlap, positions = job
         for at in positions:
-            if is_plain_copy and valid is None:
-                values[at][overlap.target] = tiles.values(overlap.tile, bands[at], overlap.source)
-                continue
-            found = tiles.cells(overlap.tile, bands[at], overlap.source)
-            if is_plain_copy and valid is not None:
-                values[at][overlap.target] = found.cells
-                valid[at][overlap.target] = found.valid()
-            else:
+            if not is_plain_copy:
+                found = tiles.cells(overlap.tile, bands[at], overlap.source)
                 shown = found.valid() if keeps_infinities else found.usable()
                 put(at, overlap.target, SampledCells(found.cells, shown))
+            elif valid is None:
+                values[at][overlap.target] = tiles.values(overlap.tile, bands[at], overlap.source)
+            else:
+                found = tiles.cells(overlap.tile, bands[at], overlap.source)
+                values[at][overlap.target] = found.cells
+                valid[at][overlap.target] = found.valid()
 
     if native:
         box = Box(rows.start, columns.start, rows.start + rows.count, columns.start + columns.count)

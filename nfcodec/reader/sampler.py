@@ -260,7 +260,7 @@ class Sampler:
         (top, bottom) = _reach(rows)
         (left, right) = _reach(columns)
         box = Box(top, left, bottom, right)
-        patch_of = self._copier(box)
+        patch_of = None
         everywhere = np.ones(len(rows), bool)
         for band in bands:
             if nearest or self._raster.bands[band].discrete:
@@ -274,6 +274,7 @@ class Sampler:
                 )
                 yield self._finish(band, field_values[self._planes(band)], usable)
             else:
+                patch_of = patch_of or self._copier(box)
                 parts = np.empty((self._raster.parts, len(rows)))
                 for part, values in enumerate(parts):
                     self._extrapolate(patch := patch_of(band, part), box)

@@ -213,12 +213,12 @@ def _read_vector(stream: Stream, codes: np.ndarray, indices: np.ndarray, start: 
     slot = to_integers(state)
     state = to_longs(frequency) * (state >> PRECISION & (LOWEST_STATE - 1)) + to_longs((slot - first_slot) & SLOT_MASK)
     index = where_less(0, token & 1, (token + 1) >> 1, 0 - (token >> 1))
-    after_token = flags_less(state, LOWEST_STATE)
     shift = load(codes, start) >> SHIFT_BITS
     if any_less(0, shift):
         state, low_bits = _refill_and_shift(stream, state, shift)
         index = (index << shift) + ((1 << shift) >> 1) - low_bits
     else:
+        after_token = flags_less(state, LOWEST_STATE)
         state = _refilled(state, LOWEST_STATE, expand_load(stream.words, stream.position[0], after_token))
         stream.position[0] += count_bits(after_token)
     store(stream.states, turn + stream.state_count, state)
@@ -253,7 +253,7 @@ def _read_row(stream: Stream, codes: np.ndarray, indices: np.ndarray, count: int
 
 @inlined
 def read_indices(stream: Stream, codes: np.ndarray, indices: np.ndarray, count: int) -> None:
-    """Those of one row, as float64. The codes end with NO_CODE up to a multiple of LANES."""
+    """Those of one row, as float64."""
     # A damaged stream stops in the spare words after its end, and `check_end` reports it.
     stream.position[0] = min(stream.position[0], len(stream.words) - count * MAX_WORDS_PER_INDEX - 1)
     turn = (
@@ -282,7 +282,7 @@ class OpenStream:
         # With room for a whole row past the end, reading needs no test for each word.
         words = np.zeros(self._word_count + shape[1] * MAX_WORDS_PER_INDEX + 2, np.uint16)
         words[: self._word_count] = np.frombuffer(data, "<u2", offset=words_at)
-        is_quiet = count < LANES and 8 * len(data) < QUIET_BITS * shape[0] * shape[1]
+        is_quiet = count < VECTOR_STATES and 8 * len(data) < QUIET_BITS * shape[0] * shape[1]
         lanes = scratch("stream lanes", LANES_END, np.int32)
         self.stream = Stream(token_bounds(), words, np.zeros(1, np.int64), states, count, is_quiet, lanes)
 

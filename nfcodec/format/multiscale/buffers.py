@@ -54,7 +54,7 @@ class RowBuffers(NamedTuple):
     direction: np.ndarray  # The bin's width, negative if the prediction is below the centre.
     spread: np.ndarray  # In bins. The network leaves its logarithm here.
     tail: np.ndarray
-    value: np.ndarray
+    spare: np.ndarray  # Room for any step.
     code: np.ndarray  # int32: which of the entropy coder's tables to use.
     indices: np.ndarray  # This and the next are float64.
     level: np.ndarray

@@ -142,7 +142,7 @@ def quantize_row(encoder: WalkEncoder, buffers: RowBuffers, row: PassRow, pull: 
         centre = to_doubles(load(buffers.centre, start))
         wanted = actual = (load_cells(encoder.source, buffers.level, row, start) - centre) * inverse
         if len(encoder.adjustments):
-            wanted = actual + to_doubles(load_cells(encoder.adjustments, buffers.value, row, start)) * inverse
+            wanted = actual + to_doubles(load_cells(encoder.adjustments, buffers.spare, row, start)) * inverse
         spread = load(buffers.spread, start)
         inward = to_doubles(pull / (spread * spread * PULL_FADING + 1.0))
         index = _choose_indices(wanted, actual, encoder.tolerance * inverse, inward, encoder.dead_zone)
@@ -169,9 +169,9 @@ def gather_samples(encoder: WalkEncoder, work: Workspace, row: PassRow, cell: in
     bin_width = row.bin_width
     inputs = len(encoder.sampled_inputs)
     variance = rough_exp2(at_most(at_least(load(work.buffers.spread, cell), LOWEST_OCTAVE), 0.0) * 2.0)
-    store(work.buffers.value, cell, at_most(variance * SHARE_PER_VARIANCE + MIN_SAMPLING_SHARE, 1.0))
+    store(work.buffers.spare, cell, at_most(variance * SHARE_PER_VARIANCE + MIN_SAMPLING_SHARE, 1.0))
     for lane in range(min(LANES, row.cells - cell)):
-        chance = min(encoder.sample_rate * work.buffers.value[cell + lane], 1.0)
+        chance = min(encoder.sample_rate * work.buffers.spare[cell + lane], 1.0)
         counters[RANDOM_STATE] = (counters[RANDOM_STATE] * RANDOM_MULTIPLIER + RANDOM_INCREMENT) & (RANDOM_RANGE - 1)
         drawn = work.buffers.role[cell + lane] == CODED and counters[RANDOM_STATE] < chance * RANDOM_RANGE
         if drawn and counters[SAMPLE_COUNT] < len(encoder.samples):

@@ -12,18 +12,20 @@ from msgspec.structs import replace
 from rasterio.io import MemoryFile
 from rasterio.windows import Window
 
+from nfcodec.encoder.layout import SHORTEST_LONG_CHAIN
 from nfcodec.format.header import Raster
 from nfcodec.gdal.environment import streaming
 from nfcodec.gdal.geotiff import Validity, create
 from nfcodec.gdal.hidden_facts import as_vrt
 from nfcodec.gdal.sidecar import SUFFIX, may_need_sidecar, tag_elements
 
-MAX_INTERLEAVED_BANDS = 16  # So many decode together, however large the raster.
-
 
 def is_interleaved(raster: Raster) -> bool:
-    """Whether a block holds all bands. If not, GDAL reads all of one band before the next."""
-    return len(raster.bands) <= MAX_INTERLEAVED_BANDS
+    """Whether a block holds all bands. If not, GDAL reads all of one band before the next.
+
+    A short chain decodes together however large the raster is, so no cache could hold its whole bands.
+    """
+    return len(raster.bands) <= SHORTEST_LONG_CHAIN
 
 
 def _empty_layout(raster: Raster) -> dict[str, str]:
